@@ -1,0 +1,1 @@
+"""Tables, formulas and the design matrices that they give."""

@@ -1,0 +1,1 @@
+"""Row losses, and the objectives that JAX differentiates from them."""

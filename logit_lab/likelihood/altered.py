@@ -1,0 +1,71 @@
+"""An objective seen in other coordinates, or through finite differences."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from logit_lab.likelihood.objective import Evaluation, Need, Objective, Points
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Affine(Objective):
+    """`objective(origin + T z)` as a function of `z`."""
+
+    objective: Objective
+    T: Any
+    origin: Any
+
+    def evaluate(self, points: Points, needs: Collection[Need]) -> Evaluation:
+        """Return what `needs` names at every point."""
+        at = self.objective.evaluate(self.origin + points @ self.T.T, needs)
+        return Evaluation(
+            points,
+            at.value,
+            None if at.gradient is None else at.gradient @ self.T,
+            None if at.hessian is None else self.T.T @ at.hessian @ self.T,
+        )
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class FiniteDifferences(Objective):
+    """Central differences with one absolute step, as in R's `optim` and `optimHess`.
+
+    The expected information is no derivative of the objective, and stays exact.
+    """
+
+    objective: Objective
+    step: Any
+
+    def evaluate(self, points: Points, needs: Collection[Need]) -> Evaluation:
+        """Return what `needs` names at every point."""
+        at = self.objective.evaluate(points, [need for need in needs if need in ("value", "information")])
+
+        def values(moved: Points) -> Array:
+            return jnp.asarray(self.objective.evaluate(moved, ("value",)).value)
+
+        def gradients(moved: Points) -> Array:
+            return self._differentiate(values, moved)
+
+        if "gradient" in needs:
+            at = at._replace(gradient=gradients(points))
+        if "hessian" in needs:
+            H = self._differentiate(gradients, points)
+            at = at._replace(hessian=(H + H.mT) / 2)
+        return at
+
+    def _differentiate(self, function: Any, points: Points) -> Array:
+        moves = self.step * jnp.eye(points.shape[1], dtype=points.dtype)
+        both = jax.lax.map(lambda move: function(points + move), jnp.concatenate([moves, -moves]))
+        ahead, behind = jnp.split(both, 2)
+        return jnp.moveaxis((ahead - behind) / (2 * self.step), 0, -1)
+
+    def price(self, need: Need, dim: int) -> dict[Need, int]:
+        """Return the values that stand in for a derivative."""
+        differences = {"gradient": 2 * dim, "hessian": 4 * dim**2}
+        return {"value": differences[need]} if need in differences else {need: 1}

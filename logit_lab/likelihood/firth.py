@@ -1,0 +1,36 @@
+"""Firth's penalty (Biometrika 80, 1993), which keeps logistic estimates finite and less biased."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from logit_lab.likelihood.linear import Linear
+from logit_lab.likelihood.objective import Evaluation, Matrix, Need, Objective, Points, Vector
+
+#: Up to this many multiplications, the penalty's own Hessian is cheap enough to use in a fit.
+CHEAP_HESSIAN = 2e8
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Firth(Objective):
+    """A model's objective less half the log determinant of its information."""
+
+    model: Linear
+
+    def value(self, point: Vector) -> Float[Array, ""]:
+        """Return the penalised objective."""
+        at = self.model.evaluate(point[None], ("value", "information"))
+        return jnp.asarray(at.value[0] - jnp.log(jnp.diag(jnp.linalg.cholesky(at.hessian[0]))).sum())
+
+    def information(self, point: Vector) -> Matrix:
+        """Return the model's information, which the penalty does not enter."""
+        return self.model.information(point)
+
+    def evaluate(self, points: Points, needs: Collection[Need]) -> Evaluation:
+        """Return what `needs` names, one point after another, since each takes much memory."""
+        each = jax.lax.map(lambda point: Objective.evaluate(self, point[None], needs), points)
+        return Evaluation(*jax.tree.map(lambda part: part[:, 0], each))

@@ -1,0 +1,103 @@
+"""Models with a linear predictor: JAX differentiates the row loss, and one chain rule does the rest."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from logit_lab.likelihood.families import Family
+from logit_lab.likelihood.objective import Evaluation, Matrix, Need, Objective, Points, Vector, static
+from logit_lab.likelihood.rows import Rows
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Linear(Objective):
+    """The summed row loss of `eta = X beta + offset`, plus `beta' penalty beta / 2`.
+
+    With k predictors per row, `beta` holds the first predictor's coefficients, then the second's.
+    """
+
+    rows: Rows
+    penalty: Any
+    family: Family = static()
+
+    def information(self, point: Vector) -> Matrix:
+        """Return the expected information."""
+        return jnp.asarray(self.evaluate(point[None], ("information",)).hessian[0])
+
+    def evaluate(self, points: Points, needs: Collection[Need]) -> Evaluation:
+        """Return what `needs` names at every point."""
+        lanes, p = len(points), self.rows.Xt.shape[1]
+        # Lanes go last, so that the row-wise work runs along contiguous memory.
+        beta = points.reshape(lanes, -1, p).transpose(2, 1, 0)
+        value, gradient, hessian = self.rows.total(lambda block: self._sum_block(block, beta, needs))
+        if gradient is not None:
+            gradient = gradient.transpose(2, 1, 0).reshape(points.shape)
+        if hessian is not None:
+            hessian = _unpack(hessian, p).transpose(4, 2, 0, 3, 1).reshape(lanes, points.shape[1], -1)
+        if self.penalty is None:
+            return Evaluation(points, value, gradient, hessian)
+        pull = points @ self.penalty
+        return Evaluation(
+            points,
+            None if value is None else value + (pull * points).sum(axis=1) / 2,
+            None if gradient is None else gradient + pull,
+            None if hessian is None else hessian + self.penalty,
+        )
+
+    def _sum_block(self, block: Rows, beta: Float[Array, "p k lanes"], needs: Collection[Need]) -> Any:
+        X = block.Xt.T if block.X is None else block.X
+        eta = _product(X, beta)
+        if block.offset is not None:
+            eta += block.offset[:, None, None]
+
+        def each(function: Callable[[Array, Array], Any]) -> Any:
+            return jax.vmap(jax.vmap(function, (-1, None), -1))(eta, block.y)
+
+        loss, slope = each(jax.value_and_grad(self.family.loss))
+        curvature = None
+        if "hessian" in needs:
+            curvature = each(jax.hessian(self.family.loss))
+        elif "information" in needs:
+            curvature = each(self.family.information)
+        return (
+            # As a product: XLA's own reduction would stop the row loss from being fused.
+            block.present @ loss if "value" in needs else None,
+            _product(block.Xt, slope) if "gradient" in needs else None,
+            None if curvature is None else _cross_products(X, block.Xt, curvature),
+        )
+
+
+def _product(A: Float[Array, "a b"], B: Float[Array, "b ..."]) -> Float[Array, "a ..."]:
+    """Return `A B` as one two-dimensional product, for which XLA has its fastest kernels."""
+    return (A @ B.reshape(len(B), -1)).reshape(len(A), *B.shape[1:])
+
+
+def _strips(p: int) -> list[slice]:
+    """Return ranges of rows that, from their diagonal on, cover a symmetric matrix with little to spare."""
+    width = max(4, -(-p // 6))
+    return [slice(first, min(first + width, p)) for first in range(0, p, width)]
+
+
+def _cross_products(X: Float[Array, "m p"], Xt: Float[Array, "p m"], W: Float[Array, "m k k lanes"]) -> list[Array]:
+    """Return the strips of `X' diag(w) X` for every column `w` of `W`."""
+    m, p = X.shape
+    if p > 8 * W[0].size:
+        whole = _product(Xt, X[:, :, None, None, None] * W[:, None])
+        return [whole[strip, strip.start :].reshape(-1, *W.shape[1:]) for strip in _strips(p)]
+    # With many lanes, the products of column pairs are shared by all, and symmetry halves the work.
+    return [_product((Xt[strip, None] * Xt[strip.start :]).reshape(-1, m), W) for strip in _strips(p)]
+
+
+def _unpack(strips: list[Array], p: int) -> Float[Array, "p p k k lanes"]:
+    place, used = np.zeros((p, p), int), 0
+    for strip in _strips(p):
+        covered = place[strip, strip.start :]
+        covered.flat = np.arange(used, used + covered.size)
+        used += covered.size
+    return jnp.concatenate(strips)[np.triu(place) + np.triu(place, 1).T]

@@ -1,0 +1,81 @@
+"""Each family's negative log-likelihood for one row, as a function of its linear predictors.
+
+Weights are folded into `y`, and a `y` of zeros has no loss, so rows can be padded.
+"""
+
+import jax.numpy as jnp
+from jax.scipy.special import log_ndtr
+from jaxtyping import Array, Float
+
+from logit_lab.likelihood.special import log1p_unit
+
+Predictors = Float[Array, " k"]
+Response = Float[Array, " d"]
+Scalar = Float[Array, ""]
+
+
+def logit(eta: Predictors, y: Response) -> Scalar:
+    """Return s log(1 + e^-eta) + f log(1 + e^eta) for `y` = (successes s, failures f)."""
+    (z,), (s, f) = eta, y
+    # One mask picks both branches. With `abs` and `maximum` the derivatives are wrong at 0,
+    # and with `softplus` the second derivative is lost in the tails.
+    positive = z > 0
+    return (s + f) * log1p_unit(jnp.exp(jnp.where(positive, -z, z))) + jnp.where(positive, f, -s) * z
+
+
+def naive_logit(eta: Predictors, y: Response) -> Scalar:
+    """Return the textbook form of `logit`, which overflows and cancels: a specimen to study."""
+    (z,), (s, f) = eta, y
+    return (s + f) * jnp.log(1 + jnp.exp(z)) - s * z
+
+
+def probit(eta: Predictors, y: Response) -> Scalar:
+    """Return -s log Phi(eta) - f log Phi(-eta)."""
+    (z,), (s, f) = eta, y
+    return -s * log_ndtr(z) - f * log_ndtr(-z)
+
+
+def cloglog(eta: Predictors, y: Response) -> Scalar:
+    """Return -s log(1 - exp(-e^eta)) + f e^eta."""
+    (z,), (s, f) = eta, y
+    # Each branch gets an argument at which it is finite, or its NaN would reach the gradient.
+    rare, likely = z < -8, z > 0
+    tiny = jnp.exp(jnp.where(rare, z, -8))
+    small = jnp.exp(jnp.where(rare | likely, 0, z))
+    large = jnp.exp(jnp.where(likely, jnp.minimum(z, 7), 0))
+    central = jnp.where(likely, jnp.log1p(-jnp.exp(-large)), jnp.log(-jnp.expm1(-small)))
+    log_success = jnp.where(rare, z - tiny / 2 + tiny**2 / 24, central)
+    return -s * log_success + f * jnp.exp(jnp.where(f > 0, z, 0))
+
+
+def multinomial(eta: Predictors, y: Response) -> Scalar:
+    """Return the loss of class counts, the reference class first.
+
+    `y` holds the counts, then a 1 for each class that is ruled out for this row, which is how
+    the limit of a separated fit is written.
+    """
+    counts, ruled_out = jnp.split(y, 2)
+    classes = range(len(counts))
+    z = [jnp.zeros_like(eta[0]), *eta]
+    top, leader = jnp.full_like(z[0], -jnp.inf), jnp.zeros((), int)
+    for k in classes:
+        ahead = (z[k] > top) & (ruled_out[k] == 0)
+        top, leader = jnp.where(ahead, z[k], top), jnp.where(ahead, k, leader)
+    # The leading class's term is exactly 1; leaving it to log1p keeps the tails.
+    odds = [jnp.exp(jnp.where((leader == k) | (ruled_out[k] > 0), -jnp.inf, z[k] - top)) for k in classes]
+    normaliser = jnp.log1p(sum(odds))
+    return jnp.asarray(sum(counts[k] * (normaliser + jnp.where(leader == k, 0, top - z[k])) for k in classes))
+
+
+def gaussian(eta: Predictors, y: Response) -> Scalar:
+    """Return half the weighted squared residual for `y` = (value, weight)."""
+    (mean,), (value, weight) = eta, y
+    return weight * (value - mean) ** 2 / 2
+
+
+def logistic_density(eta: Predictors, y: Response) -> Scalar:
+    """Return the logistic distribution's loss for `eta` = (location, scale), `y` = (value, weight)."""
+    (location, scale), (value, weight) = eta, y
+    z = (value - location) / scale
+    # The density is F(z) (1 - F(z)) / scale: one success and one failure.
+    return weight * (logit(z[None], jnp.ones(2, z.dtype)) + jnp.log(jnp.abs(scale)))

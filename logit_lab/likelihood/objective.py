@@ -1,0 +1,90 @@
+"""What the engine evaluates: an objective, for a batch of points at once."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from numpy.typing import DTypeLike, NDArray
+
+Need = Literal["value", "gradient", "hessian", "information"]
+Floats = NDArray[np.float64]
+Vector = Float[Array, " p"]
+Matrix = Float[Array, "p p"]
+Points = Float[Array, "lanes p"]
+Tree = TypeVar("Tree")
+
+
+class Evaluation(NamedTuple):
+    """An objective at a point. What was not asked for is None."""
+
+    point: Any
+    value: Any = None
+    gradient: Any = None
+    #: The Hessian, or the expected information where that was asked for.
+    hessian: Any = None
+
+
+def static(**options: Any) -> Any:
+    """Mark a dataclass field as part of the compiled program, not as one of its arguments."""
+    return field(metadata={"static": True}, **options)
+
+
+def cast(tree: Tree, dtype: DTypeLike) -> Tree:
+    """Return `tree` with its floating-point leaves as arrays of `dtype`."""
+
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, float):
+            return np.asarray(leaf, dtype)
+        return leaf.astype(dtype) if leaf.dtype.kind == "f" and leaf.dtype != dtype else leaf
+
+    converted: Tree = jax.tree.map(convert, tree)
+    return converted
+
+
+class Objective:
+    """A scalar function of a vector. Subclasses are pytrees, so their data are arguments."""
+
+    def value(self, point: Vector) -> Float[Array, ""]:
+        """Return the objective at one point."""
+        return jnp.asarray(self.evaluate(point[None], ("value",)).value[0])
+
+    def information(self, point: Vector) -> Matrix:
+        """Return the expected information, which for a plain function is the Hessian."""
+        return jnp.asarray(jax.hessian(self.value)(point))
+
+    def evaluate(self, points: Points, needs: Collection[Need]) -> Evaluation:
+        """Return what `needs` names at every point. Subclasses define this or `value`."""
+        value = gradient = hessian = None
+        if "gradient" in needs:
+            value, gradient = jax.vmap(jax.value_and_grad(self.value))(points)
+        elif "value" in needs:
+            value = jax.vmap(self.value)(points)
+        if "hessian" in needs:
+            hessian = jax.vmap(jax.hessian(self.value))(points)
+        elif "information" in needs:
+            hessian = jax.vmap(self.information)(points)
+        return Evaluation(points, value if "value" in needs else None, gradient, hessian)
+
+    def price(self, need: Need, dim: int) -> dict[Need, int]:
+        """Return what one use of `need` really computes."""
+        return {need: 1}
+
+    def size(self) -> int:
+        """Return the number of data values that an evaluation reads."""
+        return sum(leaf.size for leaf in jax.tree.leaves(self))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Function(Objective):
+    """Any JAX scalar function."""
+
+    function: Callable[[Array], Array] = static()
+
+    def value(self, point: Vector) -> Float[Array, ""]:
+        """Return the function's value, in the point's precision."""
+        return jnp.asarray(self.function(point), point.dtype)

@@ -1,0 +1,96 @@
+"""Rows of data in equal blocks that fit the processor's cache."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from logit_lab.likelihood.objective import Floats
+
+BLOCK = 512
+#: XLA uses a host array in place if it starts on such a boundary, and copies it otherwise.
+ALIGNMENT = 64
+
+
+class Rows(NamedTuple):
+    """Arrays whose first axis runs over blocks of rows. Padding rows are zero throughout."""
+
+    #: Each block of the design matrix, transposed.
+    Xt: Any
+    y: Any
+    offset: Any
+    #: 1 for a row of data, 0 for padding.
+    present: Any
+    #: The blocks the right way round too, with which a product over many lanes is four times as fast.
+    X: Any = None
+
+    def for_many_lanes(self) -> "Rows":
+        """Return the rows with `X` stored."""
+        X = _aligned_zeros(self.Xt.mT.shape)
+        X[...] = self.Xt.mT
+        return self._replace(X=X)
+
+    def total(self, summand: Callable[["Rows"], Any]) -> Any:
+        """Return the sum of `summand` over the blocks."""
+        first = jax.tree.map(lambda blocks: blocks[0], self)
+        if len(self.Xt) == 1:
+            return summand(first)
+
+        def add(total: Any, block: Rows) -> tuple[Any, None]:
+            return jax.tree.map(jnp.add, total, summand(block)), None
+
+        zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(summand, first))
+        # Checkpointed, so that differentiating the sum does not store every block's working.
+        return jax.lax.scan(jax.checkpoint(add, prevent_cse=False), zero, self)[0]
+
+
+def sweep_shape(n: int) -> tuple[int, int]:
+    """Return the blocks and rows per block that waste least."""
+    blocks = max(1, round(n / BLOCK))
+    return blocks, -(-n // blocks)
+
+
+def fit_shape(n: int) -> tuple[int, int]:
+    """Return one of few shapes, so that a fit to new data seldom compiles."""
+    blocks = max(1, -(-n // BLOCK))
+    grain = 1 << max(0, blocks.bit_length() - 4)
+    return -(-blocks // grain) * grain, BLOCK
+
+
+def to_rows(
+    X: Floats,
+    y: Floats,
+    offset: Floats | None,
+    shape: tuple[int, int],
+    transform: Callable[[Floats], Floats] = np.asarray,
+) -> Rows:
+    """Return the data in blocks of `shape`, with `transform` applied to a few rows of `X` at a time."""
+    (blocks, m), n = shape, len(X)
+    Xt = _aligned_zeros((blocks, transform(X[:0]).shape[1], m))
+
+    def fill(some: range) -> None:
+        for b in some:
+            part = transform(X[b * m : (b + 1) * m])
+            Xt[b, :, : len(part)] = part.T
+
+    def pad(values: Floats) -> Floats:
+        padded = _aligned_zeros((blocks * m, *values.shape[1:]))
+        padded[:n] = values
+        return padded.reshape(*shape, *values.shape[1:])
+
+    if blocks < 16:
+        fill(range(blocks))
+    else:
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(fill, (range(blocks // 2), range(blocks // 2, blocks))))
+    return Rows(Xt, pad(y), None if offset is None else pad(offset), pad(np.ones(n)))
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> Floats:
+    size = int(np.prod(shape))
+    buffer = np.zeros(size + ALIGNMENT // 8)
+    skip = -buffer.ctypes.data % ALIGNMENT // 8
+    return buffer[skip : skip + size].reshape(shape)

@@ -1,0 +1,1 @@
+"""Solvers propose points, and the engine evaluates them."""

@@ -1,0 +1,68 @@
+"""Small linear algebra in plain JAX, which batches over lanes far faster than LAPACK calls do."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from logit_lab.likelihood.objective import Matrix, Vector
+
+#: From this many unknowns on, LAPACK's blocked factorisations win.
+LARGE = 64
+
+
+def dot(a: Array, b: Vector) -> Array:
+    """Return the product along the last axis, in a form that XLA fuses with its neighbours."""
+    return (a * b).sum(axis=-1)
+
+
+def norm(a: Vector) -> Float[Array, ""]:
+    """Return the Euclidean length."""
+    return jnp.sqrt(dot(a, a))
+
+
+def solve(A: Matrix, b: Vector) -> tuple[Vector, Bool[Array, ""]]:
+    """Solve a symmetric system with row pivoting, and say whether it is singular to working precision.
+
+    The test is made at unit diagonal, so it does not depend on the units of the unknowns.
+    """
+    p, diagonal = len(b), jnp.abs(jnp.diag(A))
+    unit = jnp.where(diagonal > 0, jax.lax.rsqrt(diagonal), 1)
+    A, b = A * unit[:, None] * unit, b * unit
+    if p >= LARGE:
+        factors = jax.scipy.linalg.lu_factor(A)
+        x, least = jax.scipy.linalg.lu_solve(factors, b), jnp.abs(jnp.diag(factors[0])).min()
+    else:
+        rows = jnp.arange(p)
+
+        def eliminate(k: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            M, least = carry
+            r = jnp.argmax(jnp.where(rows >= k, jnp.abs(M[:, k]), -1))
+            row = M[r]
+            M = jnp.where((rows == r)[:, None], M[k], M)
+            return _clear_column(M, k, row / row[k]), jnp.minimum(least, jnp.abs(row[k]))
+
+        M, least = jax.lax.fori_loop(0, p, eliminate, (jnp.column_stack([A, b]), jnp.ones((), b.dtype)))
+        x = M[:, p]
+    x = x * unit
+    return x, ~(least > jnp.finfo(b.dtype).eps) | ~jnp.isfinite(x).all()
+
+
+def solve_positive(A: Matrix, b: Vector) -> Vector:
+    """Solve `(A + E) x = b`, where `E` is zero if `A` is positive definite and makes it so otherwise."""
+    p = len(b)
+    if p >= LARGE:
+        x = jax.scipy.linalg.cho_solve(jax.scipy.linalg.cho_factor(A), b)
+        # Gershgorin's bound: such a diagonal dominates every row.
+        dominant = A + jnp.diag(jnp.maximum(0, jnp.abs(A).sum(axis=1) - 2 * jnp.diag(A)) * 1.001)
+        return jnp.where(jnp.isfinite(x).all(), x, jax.scipy.linalg.cho_solve(jax.scipy.linalg.cho_factor(dominant), b))
+
+    def eliminate(k: int, M: Array) -> Array:
+        # Turning a negative pivot round adds to that diagonal entry alone.
+        return _clear_column(M, k, M[k] / jnp.abs(M[k, k]))
+
+    return jnp.asarray(jax.lax.fori_loop(0, p, eliminate, jnp.column_stack([A, b]))[:, p])
+
+
+def _clear_column(M: Array, k: int, row: Array) -> Array:
+    """Make one Gauss-Jordan step: `row` becomes row `k`, and is subtracted from the others."""
+    return jnp.where((jnp.arange(len(M)) == k)[:, None], row, M - M[:, k, None] * row)

@@ -1,0 +1,171 @@
+"""The compiled loop: each tick evaluates one proposal per lane, and a finished lane takes the next start."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from logit_lab.likelihood.objective import Evaluation, Need, Objective, Points, Vector
+from logit_lab.solvers.protocol import Solver, Stop, choose, stop_if
+
+#: A run has returned to an earlier point if it is nearer than this share of its last step.
+RETURN = 1e-6
+
+
+class Rule(NamedTuple):
+    """The stopping rule that all solvers share."""
+
+    gtol: Any = 1e-6
+    max_evals: Any = 1000
+
+
+class Record(NamedTuple):
+    """Where a run stands. All are floats, so that a tick writes one array."""
+
+    #: The index of the run's start, or -1 in an idle lane.
+    start: Any
+    stop: Any
+    #: 1 if the last proposal was accepted.
+    accepted: Any
+    #: The number of the current point, from 0 at the start.
+    iteration: Any
+    evaluations: Any
+    #: The iterations after which the run last came back to a saved point, or 0.
+    period: Any
+    value: Any
+    grad_norm: Any
+
+
+class Lane(NamedTuple):
+    """One run in progress."""
+
+    record: Record
+    state: Any
+    proposal: Vector
+    point: Vector
+    #: The point saved at the last iteration that was a power of two, with that iteration.
+    anchor: Vector
+    anchored: Array
+
+
+class Queue(NamedTuple):
+    """Starts that wait for a lane: `points[:count]`, numbered from `first`."""
+
+    points: Points
+    first: Any
+    count: Any
+
+
+class Log(NamedTuple):
+    """Every lane's record and current point after each of `ticks` ticks."""
+
+    records: Float[Array, "most fields lanes"]
+    points: Float[Array, "most lanes p"]
+    ticks: Int[Array, ""]
+    taken: Int[Array, ""]
+
+
+def fresh_lane(solver: Solver, start: Vector, index: Any) -> Lane:
+    """Return a lane that is about to evaluate `start`."""
+    record = Record(*(jnp.asarray(x, jnp.float64) for x in (index, 0, 0, -1, 0, 0, jnp.nan, jnp.nan)))
+    state = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), solver.init(start))
+    return Lane(record, state, start, start, start, jnp.zeros((), jnp.float64))
+
+
+def advance(
+    lanes: Lane, solver: Solver, objective: Objective, queue: Queue, rule: Rule, *, most: int
+) -> tuple[Lane, Log]:
+    """Run at most `most` ticks, or until the queue and the lanes are empty."""
+    solver = solver.bound(objective)
+    # The stopping rule reads the gradient whether or not the solver does.
+    needs: set[Need] = {*solver.needs, "gradient"}
+
+    def busy(lanes: Lane) -> Array:
+        return jnp.asarray((lanes.record.start >= 0) & (lanes.record.stop == Stop.RUNNING))
+
+    def tick(carry: tuple[Lane, Log]) -> tuple[Lane, Log]:
+        lanes, log = carry
+        free = ~busy(lanes)
+        place = log.taken + _count_before(free)
+        index = jnp.where(place < queue.count, queue.first + place, -1)
+        refill = jax.vmap(lambda lane, free, start, index: choose(free, fresh_lane(solver, start, index), lane))
+        lanes = refill(lanes, free, jnp.take(queue.points, place, axis=0, mode="clip"), index)
+        trials = objective.evaluate(lanes.proposal, needs)
+        lanes = jax.vmap(lambda lane, trial: _step(solver, rule, lane, trial))(lanes, trials)
+        return lanes, Log(
+            jax.lax.dynamic_update_index_in_dim(log.records, jnp.stack(lanes.record), log.ticks, 0),
+            jax.lax.dynamic_update_index_in_dim(log.points, lanes.point, log.ticks, 0),
+            log.ticks + 1,
+            jnp.minimum(place[-1] + free[-1], queue.count),
+        )
+
+    def more(carry: tuple[Lane, Log]) -> Array:
+        lanes, log = carry
+        waiting = log.taken < queue.count
+        # A full queue may have a successor: come back for it before any lane has to idle.
+        low = (queue.count == len(queue.points)) & (queue.count - log.taken < len(lanes.point))
+        return (log.ticks < most) & (waiting | busy(lanes).any()) & ~low
+
+    width, p = lanes.point.shape
+    zero = jnp.zeros((), jnp.int64)
+    log = Log(jnp.zeros((most, len(Record._fields), width)), jnp.zeros((most, width, p), lanes.point.dtype), zero, zero)
+    return jax.lax.while_loop(more, tick, (lanes, log))
+
+
+def _count_before(flags: Array) -> Array:
+    return jnp.cumsum(flags) - flags
+
+
+def _step(solver: Solver, rule: Rule, lane: Lane, trial: Evaluation) -> Lane:
+    """Hand `trial` to the solver, and apply the stopping rule to its answer."""
+    step = solver.step(lane.state, trial)
+    old = lane.record
+    value = jnp.nan if trial.value is None else trial.value
+    # Not every backend's maximum passes a NaN on.
+    grad_norm = jnp.where(jnp.isnan(trial.gradient), jnp.inf, jnp.abs(trial.gradient)).max()
+    finite = jnp.array(True)
+    if "value" in solver.needs:
+        finite &= jnp.isfinite(value)
+    if "gradient" in solver.needs:
+        finite &= jnp.isfinite(grad_norm)
+    first = old.iteration < 0
+    wanted = first | step.accept
+    accepted = first | (wanted & finite)
+    evaluations = old.evaluations + 1
+    iteration = old.iteration + accepted
+
+    stop = stop_if(
+        (step.stop == Stop.RUNNING) & (evaluations + step.nested >= rule.max_evals), Stop.MAX_EVALS, step.stop
+    )
+    stop = stop_if(accepted & (grad_norm <= rule.gtol), Stop.GTOL, stop)
+    stop = stop_if(~finite & (wanted | (step.stop != Stop.RUNNING)), Stop.NON_FINITE, stop)
+
+    # Brent's cycle detection. A period stands until the run fails to repeat it.
+    stride = jnp.abs(trial.point - lane.point).max()
+    returned = accepted & ~first & (jnp.abs(trial.point - lane.anchor).max() <= RETURN * stride)
+    lag = jnp.where(stride == 0, 1, iteration - lane.anchored)
+    overdue = accepted & (iteration - lane.anchored == old.period)
+    period = jnp.where(returned & (old.period == 0), lag, jnp.where(overdue & ~returned, 0, old.period))
+    period = jnp.where(accepted & (stride > 0) & (period == 1), 0, period)
+    save = accepted & (iteration >= 2 * lane.anchored)
+
+    record = Record(
+        old.start,
+        stop,
+        accepted,
+        iteration,
+        evaluations + jnp.where(stop == Stop.RUNNING, step.nested, 0),
+        period,
+        jnp.where(accepted, value, old.value),
+        jnp.where(accepted, grad_norm, old.grad_norm),
+    )
+    new = Lane(
+        record,
+        step.state,
+        step.proposal,
+        jnp.where(accepted, trial.point, lane.point),
+        jnp.where(save, trial.point, lane.anchor),
+        jnp.where(save, iteration, lane.anchored),
+    )
+    return Lane(*jax.tree.map(lambda leaf, like: jnp.asarray(leaf, like.dtype), new, lane))

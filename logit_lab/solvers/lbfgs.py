@@ -1,0 +1,62 @@
+"""Limited-memory BFGS (Nocedal and Wright, Numerical Optimization, algorithms 7.4 and 7.5)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from logit_lab.likelihood.objective import Evaluation, Vector
+from logit_lab.solvers.algebra import dot
+from logit_lab.solvers.descent import Descent, LineSearchSolver, secant_pair, unit_length
+
+
+class History(NamedTuple):
+    """The latest secant pairs, newest first. An empty place has `rho` 0."""
+
+    s: Float[Array, "m p"]
+    y: Float[Array, "m p"]
+    rho: Float[Array, " m"]
+
+
+@dataclass(frozen=True)
+class LBFGS(LineSearchSolver):
+    """Quasi-Newton steps from the last few secant pairs, with a Wolfe line search."""
+
+    #: The number of pairs kept.
+    memory: int = 10
+
+    def blank(self, start: Vector) -> History:
+        """Start with no pairs."""
+        empty = jnp.zeros((self.memory, len(start)), start.dtype)
+        return History(empty, empty, empty[:, 0])
+
+    def learn(self, state: Descent, trial: Evaluation, accept: Array) -> History:
+        """Add the new pair and forget the oldest."""
+        pair = secant_pair(state, trial, accept)
+        return History(
+            *(
+                jnp.where(pair[2] > 0, jnp.concatenate([new[None], old[:-1]]), old)
+                for new, old in zip(pair, state.memory, strict=True)
+            )
+        )
+
+    def direction(self, memory: History, at: Evaluation) -> Vector:
+        """Return `-H g` by the two-loop recursion."""
+
+        def project(q: Vector, pair: History) -> tuple[Vector, Array]:
+            alpha = pair.rho * dot(pair.s, q)
+            return q - alpha * pair.y, alpha
+
+        def restore(r: Vector, item: tuple[History, Array]) -> tuple[Vector, None]:
+            pair, alpha = item
+            return r + (alpha - pair.rho * dot(pair.y, r)) * pair.s, None
+
+        q, alphas = jax.lax.scan(project, -at.gradient, memory)
+        gamma = jnp.where(memory.rho[0] > 0, 1 / (memory.rho[0] * dot(memory.y[0], memory.y[0])), 1)
+        return jax.lax.scan(restore, gamma * q, (memory, alphas), reverse=True)[0]
+
+    def first_length(self, state: Descent, at: Evaluation, slope: Array) -> Array:
+        """Try the full step, once there is a pair to scale it."""
+        return jnp.where(state.started, 1, unit_length(at))
