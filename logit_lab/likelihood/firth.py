@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,11 +21,13 @@ class Firth(Objective):
     """A model's objective less half the log determinant of its information."""
 
     model: Linear
+    #: A constant that is added, so that the value can be the same in any coordinates.
+    constant: Any = 0.0
 
     def value(self, point: Vector) -> Float[Array, ""]:
         """Return the penalised objective."""
         at = self.model.evaluate(point[None], ("value", "information"))
-        return jnp.asarray(at.value[0] - jnp.log(jnp.diag(jnp.linalg.cholesky(at.hessian[0]))).sum())
+        return jnp.asarray(self.constant + at.value[0] - jnp.log(jnp.diag(jnp.linalg.cholesky(at.hessian[0]))).sum())
 
     def information(self, point: Vector) -> Matrix:
         """Return the model's information, which the penalty does not enter."""

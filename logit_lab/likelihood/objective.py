@@ -75,7 +75,7 @@ class Objective:
 
     def size(self) -> int:
         """Return the number of data values that an evaluation reads."""
-        return sum(leaf.size for leaf in jax.tree.leaves(self))
+        return sum(np.size(leaf) for leaf in jax.tree.leaves(self))
 
 
 @jax.tree_util.register_dataclass

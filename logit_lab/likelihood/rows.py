@@ -26,6 +26,9 @@ class Rows(NamedTuple):
     present: Any
     #: The blocks the right way round too, with which a product over many lanes is four times as fast.
     X: Any = None
+    #: If given, only every so-manyth block is read: one program then serves a subsample and the whole.
+    #: JAX cannot reverse such a loop, so leave it None to differentiate through `total`.
+    stride: Any = None
 
     def for_many_lanes(self) -> "Rows":
         """Return the rows with `X` stored."""
@@ -35,16 +38,21 @@ class Rows(NamedTuple):
 
     def total(self, summand: Callable[["Rows"], Any]) -> Any:
         """Return the sum of `summand` over the blocks."""
-        first = jax.tree.map(lambda blocks: blocks[0], self)
+        blocks = self._replace(stride=None)
+
+        def at(b: Any) -> Any:
+            return summand(jax.tree.map(lambda array: array[b], blocks))
+
+        def add(b: Any, total: Any) -> Any:
+            return jax.tree.map(jnp.add, total, at(b))
+
         if len(self.Xt) == 1:
-            return summand(first)
-
-        def add(total: Any, block: Rows) -> tuple[Any, None]:
-            return jax.tree.map(jnp.add, total, summand(block)), None
-
-        zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(summand, first))
-        # Checkpointed, so that differentiating the sum does not store every block's working.
-        return jax.lax.scan(jax.checkpoint(add, prevent_cse=False), zero, self)[0]
+            return at(0)
+        zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(at, 0))
+        if self.stride is None:
+            # Checkpointed, so that differentiating the sum does not store every block's working.
+            return jax.lax.fori_loop(0, len(self.Xt), jax.checkpoint(add, prevent_cse=False), zero)
+        return jax.lax.fori_loop(0, -(-len(self.Xt) // self.stride), lambda b, total: add(b * self.stride, total), zero)
 
 
 def sweep_shape(n: int) -> tuple[int, int]:

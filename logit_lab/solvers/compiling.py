@@ -10,6 +10,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from logit_lab.likelihood.objective import Tree
+
 CPU_OPTIONS: dict[str, Any] = {
     # Processors without such wide vectors ignore this.
     "xla_cpu_prefer_vector_width": 512,
@@ -62,7 +64,7 @@ def _options() -> dict[str, Any]:
 def program(function: Callable[..., Any], arguments: Any, **constants: Hashable) -> Program:
     """Return the program of `function` with `constants`, for arguments of these shapes."""
     leaves, structure = jax.tree.flatten(arguments)
-    shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+    shapes = tuple((getattr(leaf, "shape", ()), getattr(leaf, "dtype", float)) for leaf in leaves)
     with _REGISTRY:
         return _program(function, tuple(constants.items()), (structure, shapes))
 
@@ -77,10 +79,11 @@ def call(function: Callable[..., Any], *arguments: Any, **constants: Hashable) -
     return jax.tree.map(np.asarray, program(function, arguments, **constants)(*arguments))
 
 
-def on_device(tree: Any) -> Any:
+def on_device(tree: Tree) -> Tree:
     """Return `tree` where programs can use it again and again without a copy."""
     with jax.enable_x64(True):
-        return jax.device_put(tree)
+        placed: Tree = jax.device_put(tree)
+    return placed
 
 
 def fingerprint(function: Callable[..., Any], *arguments: Any) -> str:

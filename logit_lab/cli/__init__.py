@@ -1,0 +1,1 @@
+"""Argument parsing and printing. Nothing here imports JAX before a command runs."""

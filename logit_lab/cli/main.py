@@ -1,0 +1,46 @@
+"""The `logit-lab` command."""
+
+import os
+import sys
+
+import typer
+from platformdirs import user_cache_path
+
+from logit_lab.cli import fitting, studies
+from logit_lab.errors import InputError
+
+#: JAX's cache of compiled programs has no limit of its own.
+CACHE_BYTES = 200 * 2**20
+
+app = typer.Typer(
+    help="Which optimiser finds the maximum-likelihood estimate, from how far, at what cost, and how the others fail.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(studies.app)
+app.add_typer(fitting.app)
+
+
+def _cache_compilations() -> None:
+    """Let JAX keep compiled programs between commands, in a folder that only this user can write."""
+    folder = user_cache_path("logit-lab")
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
+
+
+def main() -> None:
+    """Run a command. Bad input exits with 2, and a file system's refusal with 1."""
+    _cache_compilations()
+    try:
+        app(prog_name="logit-lab")
+    except (InputError, OSError) as error:
+        lines = ("".join(c if c.isprintable() else " " for c in line) for line in str(error).splitlines())
+        print("Error:", "\n".join(lines), file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""Covariance, intervals, tests and prediction."""

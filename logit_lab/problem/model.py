@@ -1,0 +1,92 @@
+"""What a sweep needs to know of anything that it minimises."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from logit_lab.errors import InputError
+from logit_lab.likelihood.altered import Affine
+from logit_lab.likelihood.objective import Floats, Objective
+from logit_lab.solvers.batch import evaluate
+
+#: "exists": `value` is the minimum. "none": it is an infimum that no point attains.
+#: "best_found": it is the least value known, and a run may find a lower one.
+Status = Literal["exists", "none", "best_found"]
+Likelihood = Literal["stable", "naive"]
+Scaling = Literal["raw", "standardized", "whitened"]
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """What the referee settles before a sweep."""
+
+    status: Status
+    value: float
+    #: The optimum, or zero if there is none. Distances are measured from here.
+    centre: Floats
+    #: The metric: a start's distance is `|R (start - centre)|`.
+    R: Floats
+    #: A right inverse of `R`, which turns a unit vector into a step of distance 1.
+    T: Floats
+    #: The least denominator of a gap: 1, or a continuous response's variance.
+    scale: float = 1.0
+    #: Sentences that a reader of the results must see, such as which columns are redundant.
+    notes: tuple[str, ...] = ()
+
+
+class Model(ABC):
+    """A named objective with its reference optimum."""
+
+    #: The names of the coefficients.
+    terms: tuple[str, ...]
+    #: What a distance is measured in.
+    unit: str = "units"
+    convex: bool = False
+
+    @abstractmethod
+    def stable(self) -> Objective:
+        """Return the float64 objective by which all runs are judged."""
+
+    @abstractmethod
+    def settle(self) -> Reference:
+        """Find out whether an optimum exists, and where."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Return a phrase for reports, such as "logistic regression on 569 rows"."""
+
+    @cached_property
+    def reference(self) -> Reference:
+        """The result of `settle`."""
+        return self.settle()
+
+    def objective(self, likelihood: Likelihood = "stable", T: Floats | None = None) -> Objective:
+        """Return the objective that a solver is given, as a function of `z` where `beta = T z`."""
+        if likelihood == "naive":
+            raise InputError(f"only a binomial logit model has a naive likelihood, and this is {self.describe()}.")
+        return self.stable() if T is None else Affine(self.stable(), T, np.zeros(len(T)))
+
+    def scaling(self, kind: Scaling) -> Floats:
+        """Return `T`: such that the information at the centre has a unit diagonal, or is the identity."""
+        H = evaluate(self.stable(), self.reference.centre[None], ("information",)).hessian[0]
+        diagonal = np.abs(np.diag(H))
+        T = np.diag(1 / np.sqrt(np.where(diagonal > 0, diagonal, 1)))
+        if kind == "standardized":
+            return T
+        values, vectors = np.linalg.eigh(T @ H @ T)
+        return np.asarray(T @ vectors / np.sqrt(np.where(np.abs(values) > 1e-14, np.abs(values), 1)))
+
+    def smoothness(self, T: Floats | None = None) -> float:
+        """Return a bound L on the curvature in `z` or, where none is known, the curvature at the centre."""
+        H = evaluate(self.stable(), self.reference.centre[None], ("hessian",)).hessian[0]
+        L = float(np.abs(np.linalg.eigvalsh(H if T is None else T.T @ H @ T)).max()) if np.isfinite(H).all() else 0
+        if L == 0:
+            raise InputError("gd has no default step here, for want of curvature. Write gd(learning_rate=0.01).")
+        return L
+
+    def least_squares(self) -> Floats:
+        """Return the least-squares estimate, a traditional start."""
+        raise InputError(f"least-squares starts need a linear predictor, and this is {self.describe()}.")

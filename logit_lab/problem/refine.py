@@ -1,0 +1,77 @@
+"""One run of damped Newton on the engine, carried on until rounding error is all that is left."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from logit_lab.likelihood.objective import Evaluation, Floats, Need, Objective, Vector
+from logit_lab.solvers.batch import Runner
+from logit_lab.solvers.descent import Descent
+from logit_lab.solvers.engine import Rule
+from logit_lab.solvers.newton import DampedNewton
+from logit_lab.solvers.protocol import Step, Stop, stop_if
+
+#: A squared Newton decrement below this share of the value leaves no digit to gain.
+EXACT = 1e-22
+
+
+@dataclass(frozen=True)
+class Refining(DampedNewton):
+    """Damped Newton that keeps its last Hessian, and stops on the Newton decrement, which has no units."""
+
+    shift: float = 1e-15
+    tolerance: float = EXACT
+
+    def blank(self, start: Vector) -> Array:
+        """Make room for the Hessian."""
+        return jnp.zeros((len(start), len(start)))
+
+    def learn(self, state: Descent, trial: Evaluation, accept: Array) -> Array:
+        """Keep the Hessian at the current point."""
+        return jnp.where(accept, trial.hessian, state.memory)
+
+    def step(self, state: Descent, trial: Evaluation) -> Step:
+        """Step as damped Newton does, and stop where the next step would gain nothing."""
+        step = super().step(state, trial)
+        new = step.state
+        flat = -new.search.origin.slope <= self.tolerance * jnp.abs(new.search.origin.value)
+        still = jnp.abs(new.direction).max() <= 1e-14 * jnp.abs(new.point).max()
+        return step._replace(stop=stop_if(step.accept & (flat | still), Stop.CONVERGED, step.stop))
+
+
+@dataclass(frozen=True)
+class Scoring(Refining):
+    """The same with the expected information, for objectives whose Hessian is dear."""
+
+    needs: ClassVar[tuple[Need, ...]] = ("value", "gradient", "information")
+
+
+class Refined(NamedTuple):
+    """Where a run ended, with the Newton step that it would take next."""
+
+    point: Floats
+    value: float
+    hessian: Floats
+    step: Floats
+    #: The squared Newton decrement: twice the decrease that `step` promises.
+    decrement: float
+    iterations: int
+
+    @property
+    def converged(self) -> bool:
+        """Whether the step that is left is negligible."""
+        still = np.abs(self.step).max(initial=0) <= 1e-10 * np.abs(self.point).max(initial=0)
+        return bool(np.isfinite(self.value) and (self.decrement <= 1e-11 * abs(self.value) or still))
+
+
+def refine(objective: Objective, start: Floats, solver: Refining = Refining(), max_evals: int = 500) -> Refined:  # noqa: B008
+    """Return the end of one run from `start`."""
+    runner = Runner(solver, objective, len(start), lanes=1)
+    end = runner.run(start[None], Rule(gtol=-1, max_evals=max_evals)).ends
+    state: Any = runner.lanes.state
+    hessian, step, slope = (np.asarray(leaf)[0] for leaf in (state.memory, state.direction, state.search.origin.slope))
+    value = np.nan if end.record.stop[0] == Stop.NON_FINITE else end.record.value[0]
+    return Refined(end.points[0], float(value), hessian, step, -float(slope), int(end.record.iteration[0]))

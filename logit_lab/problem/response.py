@@ -1,0 +1,140 @@
+"""A design's response and weights, in the form that a family's row loss takes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logit_lab.data.design import Response
+from logit_lab.errors import InputError, listing, unknown
+from logit_lab.likelihood.families import GAUSSIAN, LINKS, MULTINOMIAL, Family
+from logit_lab.likelihood.objective import Floats
+from logit_lab.problem.settings import ModelOptions
+
+MOST_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A coded response."""
+
+    #: "binomial", "multinomial" or "gaussian".
+    kind: str
+    family: Family
+    #: The argument of the row loss, with the weights folded in.
+    y: Floats
+    #: Each row's weight times its number of trials.
+    trials: Floats
+    #: The reference class first, so the event is last. Empty for a continuous or grouped response.
+    classes: tuple[str, ...] = ()
+
+    @property
+    def predictors(self) -> int:
+        """The number of linear predictors in a row."""
+        return len(self.classes) - 1 if self.kind == "multinomial" else 1
+
+    @property
+    def counts(self) -> Floats:
+        """Each row's weighted count of each class, the reference first."""
+        return self.y[:, ::-1] if self.kind == "binomial" else self.y[:, : len(self.classes)]
+
+
+def code_response(response: Response, weights: Floats | None, options: ModelOptions) -> Coded:
+    """Return the response as `options` mean it, or say why it cannot be."""
+    kind, values = options.family or "binomial", response.values
+    _check_options(kind, options, grouped=values.ndim == 2)
+    w = np.ones(len(values)) if weights is None else weights
+    if not w.any():
+        raise InputError("every weight is zero, so there is nothing to fit.")
+    if kind == "gaussian":
+        if response.levels is not None or values.ndim == 2:
+            raise InputError(f'the gaussian family needs one numeric response, and "{response.label}" is not one.')
+        return Coded(kind, GAUSSIAN, np.column_stack([values, w]), w)
+    if values.ndim == 2:
+        if kind != "binomial" or values.shape[1] != 2 or (values < 0).any():
+            raise InputError(f'"{response.label}" must be two binomial counts, and neither may be negative.')
+        y = values * w[:, None]
+        if not y.any(axis=0).all():
+            raise InputError(f'the response "{response.label}" has only one class: it needs successes and failures.')
+        return Coded(kind, LINKS[options.link], y, y.sum(axis=1))
+    labels, codes = _classes(response, w)
+    if kind == "multinomial":
+        first = 0 if options.reference is None else _find("reference class", options.reference, labels)
+        order = [first, *(k for k in range(len(labels)) if k != first)]
+        y = np.zeros((len(codes), 2 * len(labels)))
+        y[:, : len(labels)] = (codes[:, None] == order) * w[:, None]
+        return Coded(kind, MULTINOMIAL, y, w, tuple(labels[k] for k in order))
+    event = _event(response, labels, options)
+    successes = (codes == event) * w
+    classes = labels[1 - event], labels[event]
+    return Coded(kind, LINKS[options.link], np.column_stack([successes, w - successes]), w, classes)
+
+
+def _check_options(kind: str, options: ModelOptions, grouped: bool) -> None:
+    misplaced = {
+        "link": options.link != "logit" and kind != "binomial",
+        "event": options.event is not None and (kind != "binomial" or grouped),
+        "reference": options.reference is not None and (kind == "gaussian" or grouped),
+    }
+    for name, wrong in misplaced.items():
+        if wrong:
+            raise InputError(f"{name} has no meaning for a {'grouped ' * grouped}{kind} response. Leave it out.")
+    if options.firth and (kind, options.link) != ("binomial", "logit"):
+        raise InputError("firth needs the binomial family with the logit link.")
+
+
+def _classes(response: Response, w: Floats) -> tuple[list[str], np.ndarray]:
+    """Return the labels that carry weight, and each row's place among them."""
+    values = response.values
+    low, high = values.min(), values.max()
+    two = ((values == low) | (values == high)).all()
+    distinct = np.array([x for x in {low, high} if w @ (values == x) > 0]) if two else np.unique(values[w > 0])
+    distinct.sort()
+    labels = [_label(x) if response.levels is None else response.levels[int(x)] for x in distinct[: MOST_CLASSES + 1]]
+    if len(labels) < 2:
+        raise InputError(f'the response "{response.label}" has only one class, {listing(labels)}. It needs two.')
+    if len(labels) > MOST_CLASSES:
+        raise InputError(
+            f'the response "{response.label}" has {len(distinct):,} different values, too many to be classes. '
+            'For a measurement, set family to "gaussian"; for proportions, write cbind(successes, failures).'
+        )
+    return labels, np.searchsorted(distinct, values)
+
+
+def _label(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()
+    return f"{value + 0:.15g}" if isinstance(value, int | float | np.floating) else str(value).strip()
+
+
+def _find(role: str, wanted: object, labels: list[str]) -> int:
+    folded = [label.casefold() for label in labels]
+    text = _label(wanted).casefold()
+    synonym = {"1": "true", "0": "false", "true": "1", "false": "0"}.get(text)
+    for spelling in (text, text.removesuffix(".0"), synonym):
+        if spelling in folded:
+            return folded.index(spelling)
+    raise InputError(unknown(role, _label(wanted), labels))
+
+
+def _event(response: Response, labels: list[str], options: ModelOptions) -> int:
+    reference = None if options.reference is None else _find("reference class", options.reference, labels)
+    if len(labels) > 2:
+        numeric = ' For a measurement, set family to "gaussian".' * (response.levels is None)
+        raise InputError(
+            f'the response "{response.label}" has {len(labels)} classes ({listing(labels, 6)}), and a binomial model '
+            f'needs two. Set family to "multinomial", or write one event against the rest as a comparison, '
+            f"I({response.label} == {labels[-1] if response.levels is None else chr(34) + labels[-1] + chr(34)}).{numeric}"
+        )
+    if options.event is not None:
+        event = _find("event", options.event, labels)
+        if event == reference:
+            raise InputError(f'"{labels[event]}" cannot be both the event and the reference.')
+        return event
+    if reference is not None:
+        return 1 - reference
+    if response.levels is None and labels != ["0", "1"]:
+        raise InputError(
+            f'the response "{response.label}" is coded {labels[0]} and {labels[1]}, so it is not clear which is the '
+            f"event. Name it, as in event = {labels[1]} (--event {labels[1]})."
+        )
+    return 1

@@ -1,0 +1,88 @@
+"""Separation: directions along which a categorical likelihood improves for ever (Albert and Anderson, 1984)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logit_lab.likelihood.objective import Floats
+from logit_lab.problem.basis import ROWS_AT_ONCE, Basis
+from logit_lab.problem.cone import Cone, span_of_cone
+from logit_lab.problem.response import Coded
+
+#: How much less than a slope the intercept counts in the margin's norm: nearly nothing, as in an SVM.
+FREE_INTERCEPT = 1e-2
+#: A coefficient moves along the separating directions if this share of it lies in their span.
+MOVES = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Separation:
+    """The separating directions, in the coordinates `z` of the model's basis."""
+
+    complete: bool
+    #: For each row and class, the reference first, whether its fitted probability goes to zero.
+    ruled_out: NDArray[np.bool_]
+    #: An orthonormal basis of the directions' span.
+    span: Floats
+    #: Coefficients from coordinates.
+    T: Floats
+    _cone: Cone
+    _norm: Floats
+
+    @cached_property
+    def direction(self) -> Floats:
+        """The maximum-margin direction as coefficients, scaled so that the least separated margin is 1."""
+        return self.T @ (self.span @ self._widest)
+
+    @cached_property
+    def _widest(self) -> Floats:
+        stretch = np.linalg.inv(np.linalg.qr(self._norm[:, None] * self.span, mode="r"))
+        return np.asarray(stretch @ Cone(self._cone.A @ stretch).widest())
+
+    @cached_property
+    def infinite(self) -> dict[int, str]:
+        """Each coefficient without a finite estimate: "+inf", "-inf", or "undetermined" if both can be."""
+        found = {}
+        for j, row in enumerate(self.T):
+            t = row @ self.span
+            if np.linalg.norm(t) > MOVES * np.linalg.norm(row):
+                sign = 1 if t @ self._widest > 0 else -1
+                found[j] = ("+inf" if sign > 0 else "-inf") if self._cone.implies(sign * t) else "undetermined"
+        return found
+
+    def limit(self, coded: Coded) -> Floats:
+        """Return the response whose loss is the limit of `coded`'s along the directions."""
+        if coded.kind == "multinomial":
+            return np.hstack([coded.counts, self.ruled_out])
+        return np.asarray(coded.y * ~self.ruled_out.any(axis=1, keepdims=True))
+
+
+def find_separation(X: Floats, coded: Coded, basis: Basis, intercept: bool, free: Floats | None) -> Separation | None:
+    """Return the separation, if any, among the directions `free` (by default all) that no penalty holds."""
+    k, r = coded.predictors, len(basis.kept)
+    # One inequality for each observed class of a row and each rival: its predictor must not fall behind.
+    row, seen, rival = np.nonzero((coded.counts > 0)[:, :, None] & ~np.eye(k + 1, dtype=bool))
+    signs = np.eye(k + 1)[:, 1:]
+    A = np.empty((len(row), k * r if free is None else free.shape[1]))
+    if not A.size:
+        return None
+    for first in range(0, len(row), ROWS_AT_ONCE):
+        some = slice(first, first + ROWS_AT_ONCE)
+        rows = row[some]
+        Z = basis.columns(X[rows[0] : rows[-1] + 1])[rows - rows[0]]
+        block = ((signs[seen[some]] - signs[rival[some]])[:, :, None] * Z[:, None]).reshape(len(Z), -1)
+        A[some] = block if free is None else block @ free
+    span, strict = span_of_cone(A)
+    if not len(strict):
+        return None
+    ruled_out = np.zeros(coded.counts.shape, bool)
+    ruled_out[row[strict], rival[strict]] = True
+    norm = np.ones((k, r))
+    norm[:, 0] = FREE_INTERCEPT if intercept else 1
+    complete = len(strict) == len(A)
+    cone = Cone(A if complete and span.shape[1] == A.shape[1] else A[strict] @ span)
+    return Separation(
+        complete, ruled_out, span if free is None else free @ span, np.kron(np.eye(k), basis.T), cone, norm.ravel()
+    )

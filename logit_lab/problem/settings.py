@@ -1,0 +1,71 @@
+"""Checked settings, which mean the same as keywords, flags and config keys."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from logit_lab.errors import InputError, unknown
+
+Number = Annotated[float, Field(allow_inf_nan=False)]
+
+
+class Settings(BaseModel):
+    """A group of settings that refuses unknown keys, with a suggestion."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _know_every_key(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown("key", key, cls.model_fields))
+        return given
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """Return the settings, or raise an `InputError` for the first one that is wrong."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise InputError(_explain(error.errors()[0], given)) from None
+
+
+def _explain(error: ErrorDetails, given: Any) -> str:
+    place = ""
+    # Pydantic's path also names the branches of unions; the user's own keys are those in `given`.
+    for key in error["loc"]:
+        if isinstance(given, Mapping) and key in given:
+            place, given = f"{place}.{key}".lstrip("."), given[key]
+        elif isinstance(given, list | tuple) and isinstance(key, int) and key < len(given):
+            place, given = f"{place}[{key + 1}]", given[key]
+    if error["type"] == "missing":
+        message = f'the key "{error["loc"][-1]}" is missing.'
+    elif error["type"] == "value_error":
+        message = str(error["ctx"]["error"])
+    else:
+        wanted = "should be a table of keys" if error["type"] == "model_type" else error["msg"].removeprefix("Input ")
+        return f"{place} is {str(error['input'])[:80]!r}, but {wanted[0].lower()}{wanted[1:]}.".lstrip()
+    return f"{place}: {message}" if place else message
+
+
+class ModelOptions(Settings):
+    """How a formula and a table become a model."""
+
+    #: By default binomial, or gaussian for a curve.
+    family: Literal["binomial", "multinomial", "gaussian", "logistic"] | None = None
+    link: Literal["logit", "probit", "cloglog"] = "logit"
+    #: The response value that counts as a success.
+    event: str | bool | int | float | None = None
+    #: The class that the others are compared with.
+    reference: str | bool | int | float | None = None
+    #: A column name or, from Python, the values.
+    weights: Any = None
+    #: Adds `ridge / 2` times the squared coefficients, the intercept aside.
+    ridge: Annotated[Number, Field(ge=0)] = 0.0
+    firth: bool = False
+    #: Coefficients in order, or a curve's parameters by name.
+    start: dict[str, Number] | list[Number] | None = None
+    encoding: str | None = None

@@ -1,0 +1,44 @@
+"""Users' text, made to stay text in each format that we write."""
+
+import re
+
+import polars as pl
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
+
+
+def printable(text: str) -> str:
+    """Return `text` on one line, without the control characters that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def latex(text: str) -> str:
+    """Return `text` for LaTeX."""
+    return re.sub(r"[\\~^<>|\[\]*&%$#_{}]", lambda found: _LATEX.get(found[0], "\\" + found[0]), printable(text))
+
+
+def markdown(text: str) -> str:
+    """Return `text` for a cell of a Markdown table."""
+    return re.sub(r"([\\`*_\[\]<>|$~&#])", r"\\\1", printable(text))
+
+
+def file_name(text: str) -> str:
+    """Return a short name that is safe on every file system. Different texts may share one."""
+    return re.sub(r"[^\w]+", "-", text).strip("-")[:50] or "unnamed"
+
+
+def spreadsheet_csv(frame: pl.DataFrame) -> str:
+    """Return `frame` as CSV in which no name or text cell is a formula to a spreadsheet."""
+    risky = r"^([=+\-@\t\r])"
+    quoted = frame.with_columns(pl.col(pl.String).str.replace(risky, "'$1"))
+    return quoted.rename(lambda name: re.sub(risky, r"'\1", name)).write_csv()

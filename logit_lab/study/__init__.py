@@ -1,0 +1,1 @@
+"""Experiments: their configs, starts, runs, statistics and results folders."""
