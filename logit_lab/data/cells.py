@@ -1,0 +1,95 @@
+"""What the text in a cell means: a number in either decimal convention, a truth value, a date, or nothing."""
+
+import re
+
+import polars as pl
+
+MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "#N/A", "<NA>", "NULL", "null"]
+MARKS = (".", ",")
+
+_GAPS = " '\u00a0\u2009\u202f\u2019"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE = (
+    r"(?i)^(?:(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d|\d{4}))(?:[ T]\d\d?:.*)?"
+    rf"|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}}|\d{{4}}年\d\d?月\d\d?日)$"
+)
+
+
+def _pattern(mark: str) -> str:
+    groups = _GAPS + ("," if mark == "." else ".")
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{groups}][0-9]{{3}})+)"
+    return rf"^[-+−]?(?:(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))$"  # noqa: RUF001
+
+
+NUMBER = {mark: _pattern(mark) for mark in MARKS}
+ANY_NUMBER = "|".join(NUMBER.values())
+_ANY_NUMBER = re.compile(ANY_NUMBER)
+
+
+def is_number(cell: str) -> bool:
+    """Return whether a cell is a number in either convention."""
+    return _ANY_NUMBER.match(cell) is not None
+
+
+def tidy(cells: pl.Series) -> pl.Series:
+    """Return the cells trimmed, with the marks for a missing value made null."""
+    cells = cells.str.strip_chars()
+    return cells.set(cells.is_in(MISSING).fill_null(False), None)
+
+
+def parse(cells: pl.Series, mark: str) -> pl.Series:
+    """Return tidy cells as numbers with the given decimal mark, and null for those that are not."""
+    if mark == "." and (plain := cells.cast(pl.Float64, strict=False)).null_count() == cells.null_count():
+        return plain
+    cell = pl.first()
+    digits = cell.str.replace_all(f"[{_GAPS}{',' if mark == '.' else '.'}]", "")
+    digits = digits.str.replace(",", ".", literal=True).str.replace("\u2212", "-", literal=True)
+    number = pl.when(cell.str.contains(NUMBER[mark])).then(digits.cast(pl.Float64, strict=False))
+    return cells.to_frame().select(number).to_series()
+
+
+def readings(cells: pl.Series) -> dict[str, pl.Series]:
+    """Return the column as numbers under each decimal mark that explains all of its tidy cells."""
+    found = {}
+    head = cells.head(100)
+    for mark in MARKS:
+        if len(cells) > len(head) and parse(head, mark).null_count() > head.null_count():
+            continue
+        numbers = parse(cells, mark)
+        if numbers.null_count() == cells.null_count():
+            found[mark] = numbers
+    return found
+
+
+def is_two_way(found: dict[str, pl.Series]) -> bool:
+    """Return whether the `readings` of a column disagree, as they do on 1,234."""
+    return len(found) == 2 and not found["."].equals(found[","])
+
+
+def settle(frame: pl.DataFrame, marks: set[str]) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+    """Give a type to each text column of a file that has only one meaning; the rest stay text.
+
+    A column like 1,234 follows the decimal mark of the others, or of `marks`, if they agree on one. The text
+    of such columns is returned too, since a formula may state the other mark.
+    """
+    columns = {series.name: series for series in frame}
+    two_way = {}
+    marks = set(marks)
+    for name, series in columns.items():
+        if series.dtype != pl.String:
+            continue
+        columns[name] = cells = tidy(series)
+        if (whole := cells.cast(pl.Int64, strict=False)).null_count() == cells.null_count():
+            columns[name] = whole
+        elif is_two_way(found := readings(cells)):
+            two_way[name] = found
+        elif found:
+            columns[name] = next(iter(found.values()))
+            marks |= found.keys() if len(found) == 1 else set()
+        elif all(part.str.contains("(?i)^(true|false)$").all() for part in (cells.head(100), cells)):
+            columns[name] = cells.str.to_lowercase() == "true"
+    spelt = {name: columns[name] for name in two_way}
+    if len(marks) == 1:
+        (mark,) = marks
+        columns |= {name: found[mark] for name, found in two_way.items()}
+    return pl.DataFrame(columns), spelt
