@@ -83,7 +83,7 @@ def scale(scope: Scope, call: Call) -> Floats:
     return (x - learnt["centre"]) / learnt["spread"]
 
 
-def smooth_input(scope: Scope, call: Call) -> Node:
+def smooth_input(call: Call) -> Node:
     """Return the expression that `s()` smooths."""
     if sum(tag is None for tag in call.tags) > 1:
         raise call.error("s() smooths one variable. Its options need their keywords: s(x, k = 10).")

@@ -26,4 +26,14 @@ BUNDLED = {
         "E. Anderson's measurements, published by R. A. Fisher (1936), UCI Machine Learning Repository; CC BY 4.0",
         "species ~ sepal_length",
     ),
+    "galton": Dataset(
+        "Heights in inches of 928 adult children, and the mean height of their parents",
+        "F. Galton (1886), Journal of the Anthropological Institute 15; public domain",
+        "child ~ parent",
+    ),
+    "uspop": Dataset(
+        "Population of the United States, in millions, at each census from 1790 to 1970",
+        "United States decennial census, as rounded by D. R. McNeil (1977); public domain",
+        "log(population) ~ year",
+    ),
 }

@@ -66,11 +66,12 @@ def is_two_way(found: dict[str, pl.Series]) -> bool:
     return len(found) == 2 and not found["."].equals(found[","])
 
 
-def settle(frame: pl.DataFrame, marks: set[str]) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+def settle(frame: pl.DataFrame, marks: set[str], points: bool) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
     """Give a type to each text column of a file that has only one meaning; the rest stay text.
 
-    A column like 1,234 follows the decimal mark of the others, or of `marks`, if they agree on one. The text
-    of such columns is returned too, since a formula may state the other mark.
+    A column like 1,234 follows the decimal mark of the others, and those in `marks`, if they agree on one.
+    Failing that, `points` says that the format makes 1.234 a decimal. The text of such columns is returned too,
+    since a formula may state the other mark.
     """
     columns = {series.name: series for series in frame}
     two_way = {}
@@ -92,4 +93,6 @@ def settle(frame: pl.DataFrame, marks: set[str]) -> tuple[pl.DataFrame, dict[str
     if len(marks) == 1:
         (mark,) = marks
         columns |= {name: found[mark] for name, found in two_way.items()}
+    elif points:
+        columns |= {name: found["."] for name, found in two_way.items() if not spelt[name].str.contains(",").any()}
     return pl.DataFrame(columns), spelt

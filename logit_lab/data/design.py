@@ -13,7 +13,7 @@ from logit_lab.data.layout import is_row_names
 from logit_lab.data.matrix import assemble
 from logit_lab.data.recipe import Recipe
 from logit_lab.data.response import Response, evaluate_response, response_label, to_response
-from logit_lab.data.scope import Scope
+from logit_lab.data.scope import RESERVED, Scope
 from logit_lab.data.splines import Floats
 from logit_lab.data.tables import Table
 from logit_lab.data.terms import Model, expand, mentioned
@@ -59,17 +59,12 @@ def build_design(formula: str, table: Table, weights: str | ArrayLike | None = N
     parsed = parse_formula(formula)
     if table.frame.height == 0:
         raise InputError(f"{table.name} is empty: it has no rows of data.")
-    left, right = mentioned(formula)
+    left, right = ([n for n in side if n not in RESERVED or n in table.columns] for side in mentioned(formula))
     dot = _dot(table, left, right, weights) if "." in right else ()
     if "." in right and not dot:
         raise parsed.terms.error(f'{table.name} has no other columns for "." to stand for.')
     model = expand(formula, dot)
-    for removed in model.removed:
-        if table.find(removed.name) is None:
-            raise removed.error(table.why_not_found(removed.name))
-    for node in model.variables.values():
-        if isinstance(node, Name) and node.name in table.doubts and node.name not in right:
-            raise InputError(table.doubts[node.name])
+    _check_names(table, model, right)
 
     scope = Scope(table, MODEL_FUNCTIONS)
     variables = Variables(scope, model)
@@ -102,12 +97,27 @@ def build_design(formula: str, table: Table, weights: str | ArrayLike | None = N
     )
 
 
-def _dot(table: Table, left: tuple[str, ...], right: tuple[str, ...], weights: object) -> tuple[str, ...]:
+def _dot(table: Table, left: list[str], right: list[str], weights: object) -> tuple[str, ...]:
     """Return the columns that `.` stands for, spelt as in the formula where it names them too."""
     taken = {table.find(name) for name in (*left, *([weights] if isinstance(weights, str) else []))}
     spelling = {table.find(name): name for name in right if name != "."}
     spelling |= {name: name for name in right if name in table.columns}
     return tuple(spelling.get(name, name) for name in table.columns if name not in taken and not is_row_names(name))
+
+
+def _check_names(table: Table, model: Model, written: list[str]) -> None:
+    """Refuse a misspelt subtraction, the response in another letter case, and a doubtful column that `.` brought in."""
+    for removed in model.removed:
+        if table.find(removed.name) is None:
+            raise removed.error(table.why_not_found(removed.name))
+    response = table.find(model.response.name) if isinstance(model.response, Name) else None
+    answered = {table.doubts.get(name) for name in written}
+    for node in model.variables.values():
+        if isinstance(node, Name):
+            if response is not None and table.find(node.name) == response:
+                raise node.error(f"{node.name} is the response, so it cannot also be a term.")
+            if node.name in table.doubts and table.doubts[node.name] not in answered:
+                raise InputError(table.doubts[node.name])
 
 
 def _weights(scope: Scope, weights: str | ArrayLike) -> Floats:

@@ -15,6 +15,8 @@ from logit_lab.errors import InputError
 
 FEW_LEVELS = 10
 _DATE = re.compile(cells.DATE)
+# Accountants' negatives and digits of other scripts are not read, but they are not labels either.
+_FIGURE = re.compile(r"\([\d.,]+\)|[\d.,]+-|[-+\uff0d]?\d+(?:[.\uff0e]\d+)?")
 _AMOUNT = re.compile(r"[-+(]?[$€£¥] ?-?[\d.,]+\)?|[-+]?[\d.,]+ ?[%$€£¥]")
 
 
@@ -47,7 +49,7 @@ def to_numbers(table: Table, text: Factor, decimal: str | None = None, missing: 
     if cells.is_number(level):
         problem = "whose decimal mark is not that of the column"
     elif not numbers:
-        raise InputError(f"{cell(table, text, level)}, but numbers are needed here.")
+        raise InputError(f"{cell(table, text, level)}, which is not a plain number. For labels, write factor({name}).")
     else:
         problem = f"but {'its other' if stray.sum() == 1 else 'another'} {numbers:,} values are numbers"
     raise InputError(
@@ -59,7 +61,7 @@ def to_numbers(table: Table, text: Factor, decimal: str | None = None, missing: 
 
 def is_mostly_numbers(text: Factor) -> bool:
     """Return whether at least half of the cells, or of many distinct values, are numbers."""
-    numeric = np.array([cells.is_number(level) for level in text.levels], dtype=bool)
+    numeric = np.array([bool(cells.is_number(level) or _FIGURE.fullmatch(level)) for level in text.levels], dtype=bool)
     if not numeric.any():
         return False
     counts = text.counts()
@@ -72,7 +74,7 @@ def check_labels(table: Table, text: Factor) -> None:
     if is_mostly_numbers(text):
         to_numbers(table, text)
         raise InputError(
-            f"{cell(table, text, next(filter(cells.is_number, text.levels)))}, a number stored as text. "
+            f"{cell(table, text, text.levels[0])}, a number stored as text. "
             f"Write number({name}) for its value, or factor({name}) to make every value a level."
         )
     if 2 * len(dates := list(filter(_DATE.match, text.levels))) > len(text.levels):

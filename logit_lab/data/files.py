@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from logit_lab.data import cells
 from logit_lab.data.layout import Header, Row, find_header, find_separator, split
-from logit_lab.errors import InputError
+from logit_lab.errors import InputError, unknown
 
 LAYOUT_LINES = 150
 TYPING_ROWS = 1000
@@ -21,10 +21,20 @@ CHUNK = 1 << 22
 
 
 class Grid(NamedTuple):
-    """A file's rows under its header. Columns are named by position, and `marks` are the decimal marks met."""
+    """A file's rows under its header, with columns named by position. `cells.settle` explains the last two fields."""
 
+    name: str
     header: Row
     header_line: int
+    frame: pl.DataFrame
+    lines: NDArray[np.int64]
+    marks: set[str]
+    points: bool
+
+
+class Body(NamedTuple):
+    """The records of a delimited file, the line of each, and the decimal marks of those already read as numbers."""
+
     frame: pl.DataFrame
     lines: NDArray[np.int64]
     marks: set[str]
@@ -46,31 +56,39 @@ def read_delimited(path: Path, encoding: str | None) -> Grid:
         if not header.cells:
             raise InputError(f"{path.name} is empty.")
         skip = records[header.row + 1][0] if header.row + 1 < len(records) else len(head)
-        grid = _read_regular(data, separator, header, skip) or _read_irregular(data, separator, header, skip, path)
+        body = _read_regular(data, separator, header, skip) or _read_irregular(data, separator, header, skip, path)
     except csv.Error as error:
         raise InputError(f"{path.name} cannot be read as a table ({error}). Look for an unclosed quote.") from None
     if header.short:
-        _check_row_names(grid, path)
-    return grid._replace(header_line=records[header.row][0] + 1)
+        _check_row_names(body, path)
+    return Grid(path.name, header.cells, records[header.row][0] + 1, *body, points=separator == ",")
 
 
-def read_workbook(path: Path) -> Grid:
-    """Read the first sheet that holds a table."""
+def read_workbook(path: Path, wanted: str) -> Grid:
+    """Read the sheet that is `wanted`, or else the first visible one that holds a table."""
     try:
         import fastexcel
     except ImportError:
         raise InputError(f'{path.name}: reading workbooks needs pip install "logit-lab[excel]".') from None
     try:
         book = fastexcel.read_excel(path)
-        for name in book.sheet_names:
+        if wanted and wanted not in book.sheet_names:
+            raise InputError(f"{path.name}: {unknown('sheet', wanted, book.sheet_names)}")
+        sheets = []
+        for name in [wanted] if wanted else book.sheet_names:
             sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-            if sheet.visible == "visible" and sheet.height > 1:
-                break
-        else:
+            if sheet.height > 1 and (wanted or sheet.visible == "visible"):
+                sheets.append(sheet)
+                if sheet.width > 1:  # A single column is more likely a page of notes.
+                    break
+        if not sheets:
             raise InputError(f"{path.name} is empty.")
+        sheet = max(sheets, key=lambda sheet: sheet.width)
         text = sheet.to_polars()
         header = find_header([[(c or "").strip() for c in row] for row in text.head(LAYOUT_LINES).iter_rows()])
-        typed = book.load_sheet(name, header_row=None, skip_rows=header.row + 1, schema_sample_rows=None).to_polars()
+        typed = book.load_sheet(
+            sheet.name, header_row=None, skip_rows=header.row + 1, schema_sample_rows=None
+        ).to_polars()
     except fastexcel.FastExcelError as error:
         raise InputError(f"{path.name} cannot be read as a workbook: {str(error).splitlines()[0]}") from None
     # The text of a number is rounded, so a column that is all numbers comes from the typed reading.
@@ -78,7 +96,8 @@ def read_workbook(path: Path) -> Grid:
     exact = [column for column in typed if column.dtype.is_numeric() and len(column) == len(body)]
     body = body.with_columns(c for c in exact if c.null_count() == cells.tidy(body[c.name]).null_count())
     body.columns = [str(j) for j in range(body.width)]
-    return Grid(header.cells, header.row + 1, body, np.arange(len(body)) + header.row + 2, {"."})
+    title = path.name if len(book.sheet_names) == 1 else f"{path.name}#{sheet.name}"
+    return Grid(title, header.cells, header.row + 1, body, np.arange(len(body)) + header.row + 2, set(), points=True)
 
 
 def _decode(path: Path, encoding: str) -> bytes:
@@ -100,37 +119,34 @@ def _decode(path: Path, encoding: str) -> bytes:
     return buffer.getvalue()
 
 
-def _read_regular(data: bytes, separator: str, header: Header, skip: int) -> Grid | None:
+def _read_regular(data: bytes, separator: str, header: Header, skip: int) -> Body | None:
     """Return None where Polars fails, or might have merged, padded or misquoted a record."""
     if separator == " " or not separator.isascii():
         return None
     text: dict[str, pl.DataType] = {str(j): pl.String() for j in range(len(header.cells))}
 
-    def read(schema: dict[str, pl.DataType], source: bytes, comma: bool = False) -> pl.DataFrame | None:
+    def read(source: bytes, types: dict[str, pl.DataType]) -> pl.DataFrame | None:
+        missing = cells.MISSING if types else None
         try:
             return pl.read_csv(
-                source,
-                has_header=False,
-                separator=separator,
-                skip_lines=skip,
-                schema=schema,
-                null_values=cells.MISSING,
-                decimal_comma=comma,
+                source, has_header=False, separator=separator, skip_lines=skip, schema=text | types, null_values=missing
             )
         except pl.exceptions.PolarsError:
             return None
 
-    marks = {"."} if separator == "," else set()
-    frame = None
-    if len(data) > CHUNK and (sample := read(text, b"".join(islice(io.BytesIO(data), skip + TYPING_ROWS)))) is not None:
-        typed, spelt = cells.settle(sample, set())
-        plain = {name: t for name, t in typed.schema.items() if t.is_numeric() and name not in spelt}
-        floats = [name for name, dtype in plain.items() if dtype.is_float()]
-        comma = any(sample[name].str.contains(",", literal=True).any() for name in floats)
-        if not comma:
-            frame = read(text | plain, data)
-            marks |= {"."} if floats and frame is not None else set()
-    if frame is None and (frame := read(text, data)) is None:
+    frame, marks = None, set()
+    if len(data) > CHUNK and (sample := read(b"".join(islice(io.BytesIO(data), skip + TYPING_ROWS)), {})) is not None:
+        # Polars is several times faster when it reads numbers as numbers. The first rows say which columns to try.
+        typed, spelt = cells.settle(sample, set(), points=False)
+        plain = {
+            name: dtype
+            for name, dtype in typed.schema.items()
+            if dtype.is_numeric() and name not in spelt and not sample[name].str.contains(",").any()
+        }
+        frame = read(data, plain)
+        if frame is not None and any((c != c.round()).any() for c in frame.head(TYPING_ROWS) if c.dtype.is_float()):
+            marks = {"."}
+    if frame is None and (frame := read(data, {})) is None:
         return None
 
     strings = [column for column in frame if column.dtype == pl.String]
@@ -144,7 +160,7 @@ def _read_regular(data: bytes, separator: str, header: Header, skip: int) -> Gri
         above = b"".join(islice(io.BytesIO(data), skip)).count(separator.encode())
         if _count(data, separator) - above - quoted not in [(len(frame) - b) * (frame.width - 1) for b in (0, blank)]:
             return None
-    return Grid(header.cells, skip, frame, np.arange(len(frame)) + skip + 1, marks)
+    return Body(frame, np.arange(len(frame)) + skip + 1, marks)
 
 
 def _count(data: bytes, character: str) -> int:
@@ -152,7 +168,7 @@ def _count(data: bytes, character: str) -> int:
     return sum(int(np.count_nonzero(codes[i : i + CHUNK] == ord(character))) for i in range(0, len(codes), CHUNK))
 
 
-def _read_irregular(data: bytes, separator: str, header: Header, skip: int, path: Path) -> Grid:
+def _read_irregular(data: bytes, separator: str, header: Header, skip: int, path: Path) -> Body:
     width = len(header.cells)
     named = max(j for j, name in enumerate(header.cells) if name) + 1
     schema = {str(j): pl.String for j in range(width)}
@@ -182,7 +198,7 @@ def _read_irregular(data: bytes, separator: str, header: Header, skip: int, path
             blocks.append(pl.DataFrame(rows, schema=schema, orient="row"))
             rows = []
     frame = pl.concat([*blocks, pl.DataFrame(rows, schema=schema, orient="row")])
-    return Grid(header.cells, skip, frame, np.array(lines, dtype=np.int64), {"."} if separator == "," else set())
+    return Body(frame, np.array(lines, dtype=np.int64), set())
 
 
 def _check_quotes(data: bytes, separator: str, line: int, path: Path) -> None:
@@ -193,11 +209,11 @@ def _check_quotes(data: bytes, separator: str, line: int, path: Path) -> None:
         raise InputError(f"{path.name}, line {line} opens a quote that is never closed.") from None
 
 
-def _check_row_names(grid: Grid, path: Path) -> None:
+def _check_row_names(body: Body, path: Path) -> None:
     """Refuse a header that is one field short for some other reason than R's row names."""
-    first = grid.frame[:, 0].drop_nulls().cast(pl.String)
+    first = body.frame[:, 0].drop_nulls().cast(pl.String)
     if first.is_duplicated().any() or first.str.contains(r"^\s*-?\d*[.,]\d+\s*$").all():
         raise InputError(
-            f"{path.name}, line {grid.lines[0]} has {grid.frame.width} fields, but the header has "
-            f"{grid.frame.width - 1}, and the first column does not hold row names. Name every column."
+            f"{path.name}, line {body.lines[0]} has {body.frame.width} fields, but the header has "
+            f"{body.frame.width - 1}, and the first column does not hold row names. Name every column."
         )

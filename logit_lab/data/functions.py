@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -13,8 +14,7 @@ from logit_lab.data.frames import label
 from logit_lab.data.grammar import Call, Name, Node, deparse
 from logit_lab.data.scope import LONGEST_LIST, Scope
 from logit_lab.data.splines import Floats
-from logit_lab.data.tables import fold
-from logit_lab.data.values import Constants, Factor, Value, from_series, is_missing, logical
+from logit_lab.data.values import Constants, Factor, Value, is_missing, logical
 from logit_lab.errors import InputError, unknown
 
 Function = Callable[[Scope, Call], Value]
@@ -73,7 +73,7 @@ def _relevel(scope: Scope, call: Call) -> Factor:
 def _recase(change: Callable[[str], str]) -> Function:
     def function(scope: Scope, call: Call) -> Factor:
         factor = scope.factor(_only(call))
-        return factor.relabel([change(fold(level)) for level in factor.levels])
+        return factor.relabel([change(normalize("NFC", " ".join(level.split()))) for level in factor.levels])
 
     return function
 
@@ -86,9 +86,7 @@ def _cut(scope: Scope, call: Call) -> Factor:
         raise given["breaks"].error("cut() needs the breaks themselves, as in c(0, 40, 60, Inf).")
     right, closed = scope.flag(given.get("right"), True), scope.flag(given.get("include.lowest"), False)
     for digits in range(3, 18):
-        shown = [
-            f"{edge:.{digits}g}".replace("inf", "Inf").replace("Inf", " Inf" if edge > 0 else "Inf") for edge in breaks
-        ]
+        shown = [f"{edge:.{digits}g}".replace("inf", "Inf") for edge in breaks]
         if len(set(shown)) == len(shown):
             break
     levels = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(shown)]
@@ -162,7 +160,7 @@ def _days(scope: Scope, call: Call) -> Floats:
                 f'date in the format "{formats[0]}". State the format, as in days(x, format = "%d/%m/%Y").'
             )
         series = dates.gather(pl.Series(text.codes).replace(-1, None))
-    return np.asarray(from_series(series.dt.epoch("us"))) / MICROSECONDS_A_DAY
+    return series.dt.epoch("us").cast(pl.Float64).to_numpy() / MICROSECONDS_A_DAY
 
 
 def _is_na(scope: Scope, call: Call) -> Factor:

@@ -67,10 +67,9 @@ class Node:
 
 @dataclass(frozen=True)
 class Number(Node):
-    """A literal number; `integer` marks R's suffix L."""
+    """A literal number."""
 
     value: float
-    integer: bool = False
 
 
 @dataclass(frozen=True)
@@ -148,8 +147,8 @@ def children(node: Node) -> tuple[Node, ...]:
 def deparse(node: Node) -> str:
     """Return the text that R prints for a tree."""
     match node:
-        case Number(value, integer):
-            return f"{value:.0f}L" if integer else _number(value)
+        case Number(value):
+            return _number(value)
         case Text(value):
             return _enclose(value, '"')
         case Name(name):
@@ -230,8 +229,7 @@ def _syntax_error(text: str, kind: str, error: UnexpectedInput) -> InputError:
 def _leaf(token: Token, text: str) -> Node:
     at = token.start_pos or 0
     if token.type == "NUMBER":
-        value = float(token.removesuffix("L"))
-        return Number(value, token.endswith("L") and value.is_integer(), source=text, position=at)
+        return Number(float(token.removesuffix("L")), source=text, position=at)
     content = str(token) if token.type == "NAME" else re.sub(r"\\([\\`'\"])", r"\1", token[1:-1])
     return (Text if token.type == "TEXT" else Name)(content, source=text, position=at)
 

@@ -92,7 +92,7 @@ def find_header(rows: Sequence[Row]) -> Header:
 def name_columns(header: Sequence[str], place: str) -> tuple[list[str], dict[str, str]]:
     """Return a distinct name for each column, and a message for each name that cannot be taken on trust."""
     given = [" ".join(name.split()) for name in header]
-    if given and given[0] in ("", "Unnamed: 0", "...1") and ROW_NAMES not in given:
+    if given and not given[0] and ROW_NAMES not in given:
         given[0] = ROW_NAMES
     counts = Counter(given)
     if len(counts) == len(given) and "" not in counts:
@@ -120,4 +120,4 @@ def name_columns(header: Sequence[str], place: str) -> tuple[list[str], dict[str
 
 def is_row_names(name: str) -> bool:
     """Return whether a column holds the row names that R or pandas wrote."""
-    return name == ROW_NAMES or name.startswith("__index_level_")
+    return name == ROW_NAMES or re.fullmatch(r"Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__", name) is not None

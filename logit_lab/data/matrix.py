@@ -49,8 +49,6 @@ def assemble(variables: Variables, rows: Codes | slice, n: int) -> Matrix:
             named = [[name + suffix for suffix in part] for name, part in zip(term, parts, strict=True)]
             columns += [":".join(reversed(names)) for names in product(*reversed(named))]
         _write(X[:, block], variables, term, [len(part) for part in parts], rows)
-        if len(term) > 1:
-            _check_product(X[:, block], variables, label, rows)
     offsets = [variables.numbers(name)[rows] for name in model.offsets]
     return Matrix(X, _distinct(columns), terms, np.sum(offsets, axis=0) if offsets else None)
 
@@ -87,17 +85,14 @@ def _write(block: Floats, variables: Variables, term: tuple[str, ...], widths: l
         values = choice[0][1][rows] if choice else np.ones(len(block))
         for _, column in choice[1:]:
             values = values * column[rows]
+            if (overflow := np.isinf(values) & variables.complete[rows]).any():
+                variables.scope.reads = {c: None for name in term for c in variables.reads[name]}
+                row = np.arange(variables.scope.n)[rows][overflow.argmax()]
+                raise variables.scope.not_finite(":".join(term), int(row), values[overflow][0])
         if coded:
             block[hit, cell + j] = values[hit]
         else:
             block[:, j] = values
-
-
-def _check_product(block: Floats, variables: Variables, label: str, rows: Codes | slice) -> None:
-    """Refuse a product of finite variables that overflows."""
-    if (bad := np.isinf(block).any(axis=1) & variables.complete[rows]).any():
-        variables.scope.reads = {}
-        raise variables.scope.not_finite(label, int(np.arange(variables.scope.n)[rows][bad.argmax()]), np.inf)
 
 
 def _distinct(columns: list[str]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import polars as pl
 from logit_lab.data import doubts
 from logit_lab.data.expressions import ARITHMETIC, CONSTANTS, FUNCTIONS, TESTS, apply_function
 from logit_lab.data.frames import label
-from logit_lab.data.grammar import Call, Chain, Name, Node, Number, Prefix, Text, deparse
+from logit_lab.data.grammar import Call, Chain, Name, Node, Number, Prefix, Text, deparse, quote
 from logit_lab.data.splines import Floats
 from logit_lab.data.tables import Table
 from logit_lab.data.values import TRUTH, Basis, Constants, Factor, Value, from_numbers, from_series, is_missing, logical
@@ -17,6 +17,8 @@ from logit_lab.errors import InputError, unknown
 
 T = TypeVar("T")
 LONGEST_LIST = 20_000
+RESERVED = (*CONSTANTS, "NA")
+"""Names that mean a column only if it is spelt exactly so."""
 
 
 class Scope:
@@ -47,7 +49,9 @@ class Scope:
     def learn(self, call: Node, compute: Callable[[], T]) -> T:
         """Return what `compute` gave for this call when the model was fitted. It must be plain JSON."""
         key = deparse(call)
-        if self.fitting and key not in self.learnt:
+        if key not in self.learnt:
+            if not self.fitting:
+                raise InputError(f"the saved model is damaged: it holds nothing for {key}.")
             self.learnt[key] = compute()
         value: T = self.learnt[key]
         return value
@@ -70,11 +74,13 @@ class Scope:
     def value(self, node: Node) -> Value:
         """Return the value of an expression."""
         match node:
-            case Name(name) if name not in CONSTANTS or name in (self.table.columns if self.fitting else self.columns):
-                unstated = name == "NA" and name not in self.table.columns
-                value = np.asarray(np.nan) if unstated else from_series(self.column(node))
+            case Name(name) if name not in RESERVED or name in (self.table.columns if self.fitting else self.columns):
+                value = from_series(self.column(node))
                 self.absent |= is_missing(value)
                 return value
+            case Name("NA"):
+                self.absent[:] = True
+                return np.asarray(np.nan)
             case Name(name):
                 return logical(name == "TRUE") if name in TRUTH else np.asarray(CONSTANTS[name])
             case Number(number):
@@ -190,7 +196,8 @@ class Scope:
     def not_finite(self, what: str, row: int, value: float) -> InputError:
         """Return the error for a value that no model can use."""
         shown = "has no value" if np.isnan(value) else f"is {'-' * bool(value < 0)}Inf"
-        cells = ", ".join(f"{name} = {label(self.series[name][row])}" for name in list(self.reads)[:4] if name != what)
+        shown_columns = [name for name in self.reads if quote(name) != what][:4]
+        cells = ", ".join(f"{name} = {label(self.series[name][row])}" for name in shown_columns)
         return InputError(
             f"{self.table.where(row)}: {what} {shown}{f' at {cells}' if cells else ''}. "
             "Correct the value, mark it NA to drop the row, or change the term."
@@ -198,8 +205,7 @@ class Scope:
 
     def _operate(self, operator: str, left: Value, first: Node, second: Node) -> Value:
         if operator == "%in%":
-            member = self._labels(first, left, self.constants(second))
-            return logical(member.codes >= 0, self.factor(first, left).codes < 0)
+            return logical(self._labels(first, left, self.constants(second)).codes >= 0)
         right = self.value(second)
         if operator in ("==", "!=") and (_is_text(left, right) or _is_text(right, left)):
             a, b = self._labels(first, left), self._labels(second, right)

@@ -106,6 +106,11 @@ def _from_path(path: Path, encoding: str | None) -> Table:
     suffix = path.suffix.lower()
     try:
         path = Path(os.path.expanduser(path))  # noqa: PTH111 (unlike Path's, it leaves "~$book.xlsx" alone)
+        book, _, sheet = path.name.rpartition("#")
+        if book.lower().endswith(WORKBOOKS):
+            path, suffix = path.with_name(book), Path(book).suffix.lower()
+        else:
+            sheet = ""
         if not path.exists():
             if not suffix and len(path.parts) == 1:
                 raise InputError(f'there is no file "{path}", and it is an {unknown("data set", path, BUNDLED)}')
@@ -115,8 +120,8 @@ def _from_path(path: Path, encoding: str | None) -> Table:
         if suffix in (".parquet", ".pq"):
             return _from_frame(pl.read_parquet(path, glob=False), path.name)
         if suffix in WORKBOOKS:
-            return _from_grid(read_workbook(path), path.name, "row")
-        return _from_grid(read_delimited(path, encoding), path.name, "line")
+            return _from_grid(read_workbook(path, sheet), "row")
+        return _from_grid(read_delimited(path, encoding), "line")
     except (OSError, pl.exceptions.PolarsError) as error:
         raise InputError(f"{path.name} cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
@@ -136,8 +141,9 @@ def _from_columns(columns: list[tuple[str, pl.Series]]) -> Table:
     return Table(pl.DataFrame([s.alias(name) for name, (_, s) in zip(names, columns, strict=True)]), doubts=doubts)
 
 
-def _from_grid(grid: Grid, name: str, unit: str) -> Table:
-    frame, spelt = cells.settle(grid.frame, grid.marks)
+def _from_grid(grid: Grid, unit: str) -> Table:
+    name = grid.name
+    frame, spelt = cells.settle(grid.frame, grid.marks, grid.points)
     kept = {c.name: title for c, title in zip(frame, grid.header, strict=True) if title or c.count()}
     names, doubts = name_columns(list(kept.values()), f"{name}, {unit} {grid.header_line}")
     renamed = dict(zip(kept, names, strict=True))

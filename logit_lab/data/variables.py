@@ -12,8 +12,8 @@ from logit_lab.data.grammar import Call, Name, Node, deparse
 from logit_lab.data.scope import Scope
 from logit_lab.data.splines import Floats
 from logit_lab.data.tables import fold
-from logit_lab.data.terms import Model, is_call
-from logit_lab.data.values import Basis, Constants, Factor, Mask, from_series, is_missing
+from logit_lab.data.terms import Model
+from logit_lab.data.values import Basis, Constants, Factor, Mask, is_missing
 from logit_lab.errors import InputError, unknown
 
 Column = Floats | Factor | Basis
@@ -44,10 +44,8 @@ class Variables:
         scope.absent.fill(False)
         value = compute()
         self.reads[name] = tuple(scope.reads)
-        if isinstance(value, Factor):
-            good = value.codes >= 0
-        else:
-            good = np.isfinite(value.matrix).all(axis=1) if isinstance(value, Basis) else np.isfinite(value)
+        entries = _entries(value)
+        good = np.isfinite(entries) if entries.ndim == 1 else np.isfinite(entries).all(axis=1)
         if not good.all():
             gaps = is_missing(value) & scope.absent
             self.complete &= ~gaps
@@ -79,14 +77,10 @@ class Variables:
 
     def by_row(self, node: Node) -> Column:
         """Return an expression that must have a value for each row."""
-        if isinstance(node, Name) and self.scope.table.find(node.name):
-            value = from_series(self.scope.column(node))  # Alone, even "pi" is a column.
-            self.scope.absent |= is_missing(value)
-            return value
         found = self.scope.value(node)
-        if isinstance(found, Constants) or np.ndim(found.codes if isinstance(found, Factor) else found) == 0:
-            if isinstance(found, Basis):
-                return found
+        if isinstance(found, Basis):
+            return found
+        if isinstance(found, Constants) or (found.codes if isinstance(found, Factor) else found).ndim == 0:
             if isinstance(node, Name):
                 raise node.error(self.scope.table.why_not_found(node.name))
             raise node.error(f"{deparse(node)} is a constant, but a value for each row is needed here.")
@@ -97,7 +91,7 @@ class Variables:
         if isinstance(node, Call) and node.function == "offset":
             return np.broadcast_to(scope.numbers(bind(node, ("object",), 1)["object"]), scope.n)
         if isinstance(node, Call) and node.function == "s":
-            inner = bases.smooth_input(scope, node)
+            inner = bases.smooth_input(node)
             return scope.numbers(inner, self.by_row(inner))
         value = self.by_row(node)
         if not scope.fitting:
@@ -114,9 +108,7 @@ class Variables:
         for name, bad, value, reads in self._faults:
             if (rows := np.flatnonzero(bad & self.complete)).size:
                 row = int(rows[0])
-                found = (
-                    np.nan if isinstance(value, Factor) else (value.matrix if isinstance(value, Basis) else value)[row]
-                )
+                found = _entries(value)[row]
                 scope.reads = reads
                 raise scope.not_finite(name, row, np.ravel(found)[np.argmin(np.isfinite(found))])
         if scope.fitting and not self.complete.any():
@@ -156,10 +148,16 @@ class Variables:
 def term_label(model: Model, term: tuple[str, ...]) -> str:
     """Return a term's label. A smooth goes by its variable alone, as in mgcv."""
     node = model.variables[term[0]]
-    if is_call(node, "s"):
-        assert isinstance(node, Call)
-        return f"s({deparse(bind(node, ('x', 'k', 'bs'), 1)['x'])})"
+    if isinstance(node, Call) and node.function == "s":
+        return f"s({deparse(bases.smooth_input(node))})"
     return ":".join(term)
+
+
+def _entries(value: Column) -> Floats:
+    """Return numbers that are finite wherever a variable has a usable value."""
+    if isinstance(value, Factor):
+        return np.where(value.codes < 0, np.nan, 0.0)
+    return value.matrix if isinstance(value, Basis) else value
 
 
 def _aliases(levels: list[str]) -> dict[str, str]:
