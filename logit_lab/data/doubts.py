@@ -93,16 +93,25 @@ def check_labels(table: Table, text: Factor) -> None:
         )
 
 
-def check_case(table: Table, text: Factor) -> None:
-    """Refuse bare text with two labels that differ only in letter case or spacing."""
+def check_case(table: Table, text: Factor, compared: Sequence[str] = ()) -> None:
+    """Refuse bare text with a label that differs only in letter case from another, or from one it is `compared` to."""
+    if text.column is None:
+        return
+    name = quote(text.column)
     seen: dict[str, str] = {}
     for level in text.levels:
         if (other := seen.setdefault(fold(level), level)) != level:
-            common, rare = sorted((other, level), key=lambda name: -text.counts()[text.levels.index(name)])
-            name = quote(text.column or "x")
+            common, rare = sorted((other, level), key=lambda label: -text.counts()[text.levels.index(label)])
             raise InputError(
                 f'{cell(table, text, rare)}, and other rows hold "{common}". '
                 f"Write tolower({name}) to make them one level, or factor({name}) to keep them apart."
+            )
+    exact = set(compared)
+    for other in compared:
+        if (level := seen.get(fold(other), other)) not in exact:
+            raise InputError(
+                f'{cell(table, text, level)}, but is compared with "{other}". '
+                f"Write tolower({name}) to compare in lower case, or factor({name}) to keep them apart."
             )
 
 

@@ -1,4 +1,4 @@
-"""Delimited text and workbooks, read into a grid of typed columns."""
+"""Delimited text, read into a grid of typed columns."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from logit_lab.data import cells
 from logit_lab.data.layout import Header, Row, find_header, find_separator, split
-from logit_lab.errors import InputError, unknown
+from logit_lab.errors import InputError
 
 LAYOUT_LINES = 150
 TYPING_ROWS = 1000
@@ -62,42 +62,6 @@ def read_delimited(path: Path, encoding: str | None) -> Grid:
     if header.short:
         _check_row_names(body, path)
     return Grid(path.name, header.cells, records[header.row][0] + 1, *body, points=separator == ",")
-
-
-def read_workbook(path: Path, wanted: str) -> Grid:
-    """Read the sheet that is `wanted`, or else the first visible one that holds a table."""
-    try:
-        import fastexcel
-    except ImportError:
-        raise InputError(f'{path.name}: reading workbooks needs pip install "logit-lab[excel]".') from None
-    try:
-        book = fastexcel.read_excel(path)
-        if wanted and wanted not in book.sheet_names:
-            raise InputError(f"{path.name}: {unknown('sheet', wanted, book.sheet_names)}")
-        sheets = []
-        for name in [wanted] if wanted else book.sheet_names:
-            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-            if sheet.height > 1 and (wanted or sheet.visible == "visible"):
-                sheets.append(sheet)
-                if sheet.width > 1:  # A single column is more likely a page of notes.
-                    break
-        if not sheets:
-            raise InputError(f"{path.name} is empty.")
-        sheet = max(sheets, key=lambda sheet: sheet.width)
-        text = sheet.to_polars()
-        header = find_header([[(c or "").strip() for c in row] for row in text.head(LAYOUT_LINES).iter_rows()])
-        typed = book.load_sheet(
-            sheet.name, header_row=None, skip_rows=header.row + 1, schema_sample_rows=None
-        ).to_polars()
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"{path.name} cannot be read as a workbook: {str(error).splitlines()[0]}") from None
-    # The text of a number is rounded, so a column that is all numbers comes from the typed reading.
-    body = text.slice(header.row + 1)
-    exact = [column for column in typed if column.dtype.is_numeric() and len(column) == len(body)]
-    body = body.with_columns(c for c in exact if c.null_count() == cells.tidy(body[c.name]).null_count())
-    body.columns = [str(j) for j in range(body.width)]
-    title = path.name if len(book.sheet_names) == 1 else f"{path.name}#{sheet.name}"
-    return Grid(title, header.cells, header.row + 1, body, np.arange(len(body)) + header.row + 2, set(), points=True)
 
 
 def _decode(path: Path, encoding: str) -> bytes:
@@ -190,7 +154,7 @@ def _read_irregular(data: bytes, separator: str, header: Header, skip: int, path
                 f'"{separator.join(row)[:60]}". Give every row one value or NA for each column, '
                 "and put quotes around a value that holds the separator."
             )
-        if any(cell.count("\n") > 1 and cell.count(separator) >= width - 1 > 0 for cell in row):
+        if any("\n" in cell and separator in cell for cell in row):
             _check_quotes(data, separator, line, path)
         rows.append((row + [""] * (width - len(row)))[:width])
         lines.append(line)

@@ -23,6 +23,8 @@ def to_series(name: str, values: Any) -> pl.Series:
     if dtype is not None and not isinstance(dtype, np.dtype) and hasattr(values, "isna"):
         if dtype.kind in "iuf":
             return pl.Series(values.to_numpy(dtype=float, na_value=np.nan))
+        if dtype.kind == "M":
+            return pl.Series(values.to_numpy(dtype="M8[us]", na_value=np.datetime64("NaT", "us")))
         return _from_objects(values.to_numpy(dtype=object, na_value=None).tolist())
     if isinstance(values, list | tuple | range):
         return _from_objects(list(values))

@@ -89,6 +89,8 @@ def _cut(scope: Scope, call: Call) -> Factor:
         shown = [f"{edge:.{digits}g}".replace("inf", "Inf") for edge in breaks]
         if len(set(shown)) == len(shown):
             break
+    if (shown[0], shown[-1]) == ("-Inf", "Inf"):
+        shown[-1] = " Inf"  # R pads the two to one width.
     levels = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(shown)]
     codes = np.searchsorted(breaks, x, side="left" if right else "right") - 1
     if closed:
@@ -160,7 +162,7 @@ def _days(scope: Scope, call: Call) -> Floats:
                 f'date in the format "{formats[0]}". State the format, as in days(x, format = "%d/%m/%Y").'
             )
         series = dates.gather(pl.Series(text.codes).replace(-1, None))
-    return series.dt.epoch("us").cast(pl.Float64).to_numpy() / MICROSECONDS_A_DAY
+    return (series.dt.epoch("us") / MICROSECONDS_A_DAY).to_numpy()
 
 
 def _is_na(scope: Scope, call: Call) -> Factor:

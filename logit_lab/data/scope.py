@@ -205,12 +205,18 @@ class Scope:
 
     def _operate(self, operator: str, left: Value, first: Node, second: Node) -> Value:
         if operator == "%in%":
-            return logical(self._labels(first, left, self.constants(second)).codes >= 0)
+            items = self.constants(second)
+            if not any(isinstance(item, str) for item in items) and isinstance(left, Factor) and left.column:
+                left = self.numbers(first, left)
+            a, members = self.factor(first, left), list(dict.fromkeys(map(label, items)))
+            doubts.check_case(self.table, a, members)
+            return logical(a.relabel(list(a.levels), members).codes >= 0)
         right = self.value(second)
         if operator in ("==", "!=") and (_is_text(left, right) or _is_text(right, left)):
-            a, b = self._labels(first, left), self._labels(second, right)
-            index = {level: i for i, level in enumerate(a.levels)}
-            same = a.codes == b.recode([index.get(level, -1) for level in b.levels])
+            a, b = self.factor(first, left), self.factor(second, right)
+            doubts.check_case(self.table, a, b.levels)
+            doubts.check_case(self.table, b, a.levels)
+            same = a.codes == b.relabel(list(b.levels), list(a.levels)).codes
             return logical(same == (operator == "=="), (a.codes < 0) | (b.codes < 0))
         x, y = self.numbers(first, left), self.numbers(second, right)
         if operator == ":":
@@ -225,14 +231,6 @@ class Scope:
         elif operator == "|":
             missing &= ~(np.abs(x) > 0) & ~(np.abs(y) > 0)
         return logical(getattr(np, TESTS[operator])(x, y), missing)
-
-    def _labels(self, node: Node, value: Value, among: tuple[float | str, ...] | None = None) -> Factor:
-        factor = self.factor(node, value)
-        if factor.column is not None:
-            doubts.check_case(self.table, factor)
-            if among is not None and not any(isinstance(item, str) for item in among):
-                factor = from_numbers(self.numbers(node, factor))
-        return factor if among is None else factor.relabel(list(factor.levels), list(dict.fromkeys(map(label, among))))
 
 
 def as_flag(node: Node) -> bool | None:

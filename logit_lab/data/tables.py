@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from logit_lab.data import cells
 from logit_lab.data.bundled import BUNDLED, FOLDER
-from logit_lab.data.files import Grid, read_delimited, read_workbook
+from logit_lab.data.files import Grid, read_delimited
 from logit_lab.data.frames import to_series
 from logit_lab.data.layout import name_columns
+from logit_lab.data.workbooks import read_workbook
 from logit_lab.errors import InputError, listing, unknown
 
 UNNAMED = "the table"
