@@ -69,12 +69,12 @@ def is_two_way(found: dict[str, pl.Series]) -> bool:
 def settle(frame: pl.DataFrame, marks: set[str], points: bool) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
     """Give a type to each text column of a file that has only one meaning; the rest stay text.
 
-    A column like 1,234 follows the decimal mark of the others, and those in `marks`, if they agree on one.
-    Failing that, `points` says that the format makes 1.234 a decimal. The text of such columns is returned too,
-    since a formula may state the other mark.
+    A column like 1,234 follows the decimal mark of the others, and those in `marks`, if they agree on one. Its
+    text is returned too, since a formula may state the other mark. `points` says that the format itself suggests
+    a decimal point: 1.234 is then never taken for thousands, nor "1,2" for a decimal beside columns with points.
     """
     columns = {series.name: series for series in frame}
-    two_way = {}
+    two_way, commas = {}, {}
     marks = set(marks)
     for name, series in columns.items():
         if series.dtype != pl.String:
@@ -84,15 +84,19 @@ def settle(frame: pl.DataFrame, marks: set[str], points: bool) -> tuple[pl.DataF
             columns[name] = whole
         elif is_two_way(found := readings(cells)):
             two_way[name] = found
+        elif "." in found:
+            columns[name] = found["."]
+            marks |= {"."} if len(found) == 1 else set()
         elif found:
-            columns[name] = next(iter(found.values()))
-            marks |= found.keys() if len(found) == 1 else set()
+            commas[name] = found[","]
         elif all(part.str.contains("(?i)^(true|false)$").all() for part in (cells.head(100), cells)):
             columns[name] = cells.str.to_lowercase() == "true"
+    if commas and not (points and marks):
+        columns |= commas
+        marks.add(",")
     spelt = {name: columns[name] for name in two_way}
-    if len(marks) == 1:
-        (mark,) = marks
-        columns |= {name: found[mark] for name, found in two_way.items()}
-    elif points:
-        columns |= {name: found["."] for name, found in two_way.items() if not spelt[name].str.contains(",").any()}
+    for name, found in two_way.items():
+        allowed = marks | {"."} if points and not spelt[name].str.contains(",").any() else marks
+        if len(allowed) == 1:
+            columns[name] = found[min(allowed)]
     return pl.DataFrame(columns), spelt

@@ -60,12 +60,12 @@ def to_numbers(table: Table, text: Factor, decimal: str | None = None, missing: 
 
 
 def is_mostly_numbers(text: Factor) -> bool:
-    """Return whether at least half of the cells, or of many distinct values, are numbers."""
+    """Return whether at least half of the cells, or most of the distinct values, are numbers."""
     numeric = np.array([bool(cells.is_number(level) or _FIGURE.fullmatch(level)) for level in text.levels], dtype=bool)
     if not numeric.any():
         return False
     counts = text.counts()
-    return bool(2 * counts[numeric].sum() >= counts.sum() or 2 * numeric.sum() > max(len(numeric), FEW_LEVELS))
+    return bool(2 * counts[numeric].sum() >= counts.sum() or 2 * numeric.sum() > len(numeric))
 
 
 def check_labels(table: Table, text: Factor) -> None:

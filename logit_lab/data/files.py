@@ -176,7 +176,7 @@ def _check_quotes(data: bytes, separator: str, line: int, path: Path) -> None:
 def _check_row_names(body: Body, path: Path) -> None:
     """Refuse a header that is one field short for some other reason than R's row names."""
     first = body.frame[:, 0].drop_nulls().cast(pl.String)
-    if first.is_duplicated().any() or first.str.contains(r"^\s*-?\d*[.,]\d+\s*$").all():
+    if len(first) and (first.is_duplicated().any() or first.str.contains(r"^\s*-?\d*[.,]\d+\s*$").all()):
         raise InputError(
             f"{path.name}, line {body.lines[0]} has {body.frame.width} fields, but the header has "
             f"{body.frame.width - 1}, and the first column does not hold row names. Name every column."

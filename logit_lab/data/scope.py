@@ -58,8 +58,10 @@ class Scope:
 
     def column(self, node: Name, as_spelt: bool = False) -> pl.Series:
         """Return the column that a name refers to; `as_spelt` asks for its text, if that has two readings."""
-        found = self.table.find(self.columns.get(node.name, node.name))
-        if found is None:
+        wanted = self.columns.get(node.name, node.name)
+        found = self.table.find(wanted)
+        # A model that reads both x and X cannot take one for the other.
+        if found is None or (not self.fitting and found != wanted and found in self.columns.values()):
             raise node.error(self.table.why_not_found(node.name))
         if self.fitting:
             self.columns[node.name] = found

@@ -68,7 +68,7 @@ class Table:
         """Return the message for a name that `find` does not know."""
         if doubt := next((message for key, message in self.doubts.items() if fold(key) == fold(name)), None):
             return doubt
-        if matches := self._folded.get(fold(name)):
+        if len(matches := self._folded.get(fold(name), [])) > 1:
             return f'{self.name}: column "{name}" could be any of {listing(matches)}. Write it in the same letter case.'
         return f"{self.name}: {unknown('column', name, self.columns)}"
 
@@ -153,7 +153,10 @@ def _from_grid(grid: Grid, unit: str) -> Table:
     if all(column.has_nulls() for column in frame):
         # A row of NA is an incomplete record, and counts as one; a row with nothing in it is no record.
         blank = [pl.col(c).cast(pl.String).str.strip_chars().fill_null("") == "" for c in grid.frame.columns]
-        table = table.take(~grid.frame.select(pl.all_horizontal(blank)).to_series().to_numpy())
+        filled = ~grid.frame.select(pl.all_horizontal(blank)).to_series().to_numpy()
+        if frame.width == 1:  # There, an empty line between values is how a missing one is written.
+            filled = np.maximum.accumulate(filled) & np.maximum.accumulate(filled[::-1])[::-1]
+        table = table.take(filled)
     _refuse_totals(table)
     return table
 

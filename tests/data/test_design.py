@@ -170,6 +170,11 @@ def test_prediction_names_an_unseen_level_and_a_stray_cell():
         recipe.apply(load_table({"g": ["a", "a"], "x": ["1", "2O"]}))
 
 
+def test_prediction_does_not_take_one_column_for_another_in_a_different_case():
+    with pytest.raises(InputError, match='unknown column "X"'):
+        design("y ~ x + X", X=[3, 1, 4, 1, 5, 9]).recipe.apply(load_table({"x": [1]}))
+
+
 def test_labels_that_a_new_file_makes_numbers_keep_their_levels():
     recipe = design("y ~ factor(g)", g=["01", "02", "x"] * 2).recipe
     assert recipe.apply(load_table({"g": [2, 1]}))[0].tolist() == [[1, 1, 0], [1, 0, 0]]

@@ -78,6 +78,9 @@ def test_missing_marks_drop_their_rows(mark, read):
     ("text", "frame"),
     [
         ("x\n1,5\n2,5\n", {"x": [1.5, 2.5]}),
+        ("x\n1\n\n2\n\n", {"x": [1, None, 2]}),
+        ('a,b\n"1,2",0.5\n3,1.021\n', {"a": ["1,2", "3"], "b": [0.5, 1.021]}),
+        ('a,b\n"1,2",1.5e3\n3,2\n', {"a": ["1,2", "3"], "b": [1500, 2]}),
         ("my x\n1\n2\n", {"my x": [1, 2]}),
         ("g,2019,2020\na,1,2\nb,3,4\n", {"g": ["a", "b"], "2019": [1, 3], "2020": [2, 4]}),
         ("a,b\nu;v,1\nw;v,2\n", {"a": ["u;v", "w;v"], "b": [1, 2]}),
@@ -106,6 +109,7 @@ def test_another_code_page_must_be_named(read):
         ("40 4O 50 40", 'line 3: column "v" holds "4O"', {'number(v, missing = "4O")': [40, 50, 40]}),
         ("1 2 3+ 1", r'line 4: column "v" holds "3\+"', {"factor(v)": [0, 1, 0, 0]}),
         ("(1.5) (2) (3) 1", r'line 2: column "v" holds "\(1.5\)"', {"factor(v)": [0, 1, 0, 0]}),
+        (". . . 0 1", 'line 2: column "v" holds "."', {'number(v, missing = ".")': [0, 1]}),
         ("1.5 2.5 3,5 1.5", 'line 4: column "v" holds "3,5"', {}),
         (
             "12 1,234 2,500 7",
@@ -133,6 +137,8 @@ def test_an_ambiguous_column_blocks_only_its_own_use_and_the_advice_works(cells,
 def test_a_comma_file_does_not_settle_what_a_quoted_comma_means(read):
     with pytest.raises(InputError, match="could be"):
         build_design("y ~ x", read('x,y\n"1,234",0\n"2,500",1\n'))
+    with pytest.raises(InputError, match="could be"):
+        build_design("y ~ x", read('x,y,answers\n1.234,0,"1,2"\n2.500,1,3\n'))
 
 
 def test_a_stated_decimal_mark_overrules_the_rest_of_the_file(read):
