@@ -1,5 +1,100 @@
-"""Commands."""
+"""The commands that fit one model and predict from it."""
 
-import typer
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
 
-app = typer.Typer()
+from typer import Argument, Option, Typer
+
+from logit_lab.cli import options
+from logit_lab.errors import InputError, unknown
+
+app = Typer()
+
+FORMATS = ("text", "markdown", "latex", "html")
+Data = Annotated[str, Argument(metavar="DATA", help="A table's path, or a bundled data set's name.")]
+
+
+def _flag(help: str, metavar: str) -> Any:
+    return Option(help=help, metavar=metavar, show_default=False)
+
+
+@app.command()
+def fit(
+    data: Data,
+    formula: Annotated[str, Argument(metavar="FORMULA", help='As in R, such as "y ~ age + bs(dose, df = 4)".')],
+    family: options.Family = None,
+    link: options.Link = None,
+    event: options.Event = None,
+    reference: options.ReferenceClass = None,
+    weights: options.Weights = None,
+    ridge: options.Ridge = None,
+    firth: options.Firth = False,
+    start: options.Start = None,
+    encoding: options.Encoding = None,
+    intervals: Annotated[str | None, _flag("wald (default for odds ratios) or profile.", "METHOD")] = None,
+    level: Annotated[float, _flag("The intervals' confidence level (default 0.95).", "P")] = 0.95,
+    robust: Annotated[bool, Option("--robust", help="Use White's HC0 standard errors.")] = False,
+    against: Annotated[str | None, _flag("Test against this smaller or larger model.", "FORMULA")] = None,
+    test_share: Annotated[float | None, _flag("Hold this share of the rows out, and predict them.", "SHARE")] = None,
+    seed: Annotated[int | None, _flag("Chooses the held-out rows (default 0).", "N")] = None,
+    format: Annotated[str, _flag("text (default), markdown, latex or html.", "NAME")] = "text",
+    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    save: Annotated[Path | None, _flag("Save the model for `predict`.", "MODEL.json")] = None,
+) -> None:
+    """Fit a model and print its summary."""
+    if format not in FORMATS:
+        raise InputError(unknown("format", format, FORMATS))
+    settings = options.model_options(
+        start, family=family, link=link, event=event, reference=reference, weights=weights, ridge=ridge,
+        firth=firth, test_share=test_share, seed=seed,
+    )  # fmt: skip
+    from logit_lab.api.fit import fit as fit_model
+    from logit_lab.data.tables import load_table
+    from logit_lab.inference.saving import check_destination, plain
+    from logit_lab.report.document import Document
+    from logit_lab.report.fit_summary import describe_test
+
+    if save:
+        check_destination(save)
+    table = load_table(data, encoding)
+    result = fit_model(formula, table, **settings)
+    test = None
+    if against is not None:
+        test = result.lr_test(fit_model(against, table, **settings | {"start": None}))._asdict()
+    if as_json:
+        extras = options.given(
+            confint=result.confint(intervals, level, robust=robust) if intervals else None,
+            robust_se=result.robust_se if robust else None,
+            lr_test=test,
+        )
+        text = json.dumps(result.to_dict() | plain(extras), indent=2, allow_nan=False)
+    else:
+        summary = result.summary(intervals, level, robust=robust)
+        summary = Document([*summary.parts, describe_test(against, test) if against and test else []])
+        text = summary if format == "text" else getattr(summary, format)().rstrip()
+    if save:
+        result.save(save)
+    print(text)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL.json", help="A model saved by `fit --save`.")],
+    data: Data,
+    type: Annotated[str | None, _flag("response (default), link, terms or class.", "TYPE")] = None,
+    threshold: Annotated[float | None, _flag("Predict the event above this probability (default 0.5).", "P")] = None,
+    se: Annotated[bool, Option("--se", help="Add standard errors.")] = False,
+    encoding: options.Encoding = None,
+) -> None:
+    """Print a saved model's predictions as CSV: a line for each row, NaN or NA for an incomplete one."""
+    from logit_lab.api.models import load_model
+    from logit_lab.data.tables import load_table
+    from logit_lab.report.predictions import describe_constant, predictions_csv
+
+    type = type or ("response" if threshold is None else "class")
+    found = load_model(model).prediction(load_table(data, encoding), type, se=se, threshold=threshold)
+    for note in (*found.cautions, *describe_constant(found)):
+        print("Note:", "".join(c if c.isprintable() else " " for c in note), file=sys.stderr)
+    print(predictions_csv(found), end="")

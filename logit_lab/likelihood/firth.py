@@ -11,9 +11,6 @@ from jaxtyping import Array, Float
 from logit_lab.likelihood.linear import Linear
 from logit_lab.likelihood.objective import Evaluation, Matrix, Need, Objective, Points, Vector
 
-#: Up to this many multiplications, the penalty's own Hessian is cheap enough to use in a fit.
-CHEAP_HESSIAN = 2e8
-
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from scipy.linalg import null_space
 
 from logit_lab.errors import ConvergenceError, InputError
 from logit_lab.likelihood.altered import Affine
-from logit_lab.likelihood.firth import CHEAP_HESSIAN, Firth
+from logit_lab.likelihood.firth import Firth
 from logit_lab.likelihood.linear import Linear
 from logit_lab.likelihood.objective import Floats, Objective
 from logit_lab.likelihood.rows import fit_shape, to_rows
 from logit_lab.problem.basis import Basis, find_basis
-from logit_lab.problem.refine import EXACT, Refined, Refining, Scoring, refine
+from logit_lab.problem.refine import EXACT, LARGE, Chord, Refined, Refining, newton_for, refine
 from logit_lab.problem.response import Coded
 from logit_lab.problem.separation import Separation, find_separation
 from logit_lab.solvers.batch import evaluate
@@ -22,6 +22,8 @@ from logit_lab.solvers.compiling import on_device
 FIRST_TRY = 20
 #: From this many blocks on, a fit starts from a subsample's, and its last step is taken unevaluated.
 MANY_BLOCKS, SUBSAMPLE, ROUGH = 64, 12, 1e-12
+#: A Newton step that moves no predictor by the first proves existence, and by the second may be the last.
+PROOF, LAST_STEP = 1e-2, 2e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,11 @@ class Optimum:
         """The coefficients, or under separation the part of them that stays finite."""
         return self.T @ self.point
 
+    @property
+    def coordinates(self) -> Floats:
+        """The point as an argument of `model`."""
+        return self.point if self.separation is None else self.separation.finite @ self.point
+
 
 def find_optimum(spec: Specification, start: Floats | None = None) -> Optimum:
     """Return the optimum to rounding error, with the rank and any separation settled."""
@@ -75,9 +82,11 @@ def find_optimum(spec: Specification, start: Floats | None = None) -> Optimum:
         raise InputError("every column of the model is zero, so there is nothing to fit.")
     rows = to_rows(spec.X, coded.y, spec.offset, fit_shape(len(spec.X)), basis.columns)
     model = on_device(Linear(rows, spec.penalty_in(basis.T), coded.family))
-    k, large = coded.predictors, len(rows.Xt) >= MANY_BLOCKS
+    k, large = coded.predictors, len(rows.Xt) >= MANY_BLOCKS and rows.Xt.size >= LARGE
     T = basis.T if k == 1 else np.kron(np.eye(k), basis.T)
     z = np.zeros(T.shape[1]) if start is None else (start.reshape(k, -1) @ basis.R.T).ravel()
+    if start is None and spec.intercept and spec.offset is not None:
+        z.reshape(k, -1)[:, 0] = -np.average(spec.offset, weights=coded.trials) * basis.R[0, 0]
 
     def result(objective: Objective, end: Refined, T: Floats, separation: Separation | None = None) -> Optimum:
         if not end.converged:
@@ -86,26 +95,45 @@ def find_optimum(spec: Specification, start: Floats | None = None) -> Optimum:
         value = end.value - end.decrement / 2
         return Optimum(objective, end.point + end.step, value, end.hessian, T, end.iterations, basis, model, separation)
 
-    if spec.firth:
-        solver = Refining() if rows.Xt.size * len(z) ** 2 <= CHEAP_HESSIAN else Scoring()
-        return result(Firth(model), refine(Firth(model), z, solver), T)
     if large and start is None and coded.kind != "gaussian":
-        guess = refine(_every(model, SUBSAMPLE), z, Refining(tolerance=1e-5), FIRST_TRY // 2)
-        z = guess.point + guess.step if np.linalg.norm(guess.step) < 0.02 else z
+        z = _approach(model, z, coded.trials.sum())
+    if spec.firth:
+        firth = Firth(model)
+        return result(firth, refine(firth, z, newton_for(firth, len(z))(tolerance=ROUGH**1.5 if large else EXACT)), T)
     whole = _every(model, 1) if large else model
     end = refine(whole, z, Refining(tolerance=ROUGH if large else EXACT), FIRST_TRY)
-    proved = coded.kind == "gaussian" or _proves_existence(end, coded.trials)
-    if not proved:
+    move = 0.0 if coded.kind == "gaussian" else _farthest_move(model, end, coded.trials)
+    if not move < PROOF:
         free = None if spec.penalty is None else _unpenalised(spec.penalty, basis, k)
         if separation := find_separation(spec.X, coded, basis, spec.intercept, free):
             y = to_rows(spec.X[:, :0], separation.limit(coded), None, fit_shape(len(spec.X))).y
-            finite = null_space(separation.span.T)
-            limit = on_device(Affine(replace(model, rows=model.rows._replace(y=y)), finite, np.zeros(len(z))))
-            return result(limit, _refine_limit(limit, finite.shape[1], end.iterations), T @ finite, separation)
-    if not (proved and end.converged):
-        more = refine(whole, end.point)
+            limit = on_device(Affine(replace(model, rows=model.rows._replace(y=y)), separation.finite, 0 * z))
+            return result(limit, _refine_limit(limit, end), T @ separation.finite, separation)
+    if not (move < LAST_STEP and end.converged):
+        more = refine(whole, end.point + end.step * (move < PROOF))
         end = more._replace(iterations=end.iterations + more.iterations)
     return result(model, end, T)
+
+
+def predictors(model: Linear, z: Floats) -> Floats:
+    """Return each row's predictors at `z`, padding included and offset left out."""
+    Xt = np.asarray(model.rows.Xt)
+    each = z.reshape(-1, Xt.shape[1])
+    return np.asarray((each @ Xt).mT.reshape(-1, len(each)))
+
+
+def _approach(model: Linear, z: Floats, total: float) -> Floats:
+    """Return a point near the optimum, for the price of a subsample's fit and a few gradients."""
+    guess = refine(_every(model, SUBSAMPLE), z, Refining(tolerance=1e-4), FIRST_TRY // 2)
+    if not (np.linalg.norm(guess.step) < 0.1 and np.isfinite(guess.hessian).all()):
+        return z
+    blocks = np.count_nonzero(np.asarray(model.rows.present)[:, 0])
+    values, vectors = np.linalg.eigh(guess.hessian * blocks / -(-blocks // SUBSAMPLE))
+    if values[0] < 1e-8 * total:
+        return z
+    whitened = Affine(_every(model, 1), vectors / np.sqrt(values), guess.point + guess.step)
+    end = refine(whitened, 0 * z, Chord(tolerance=10 * ROUGH), FIRST_TRY // 2)
+    return np.asarray(whitened.origin + whitened.T @ (end.point + end.step * (end.decrement < 1)))
 
 
 def _every(model: Linear, stride: int) -> Linear:
@@ -113,18 +141,18 @@ def _every(model: Linear, stride: int) -> Linear:
     return Linear(model.rows._replace(stride=np.int64(stride)), penalty, model.family)
 
 
-def _proves_existence(end: Refined, trials: Floats) -> bool:
-    """Return whether Newton's step shows that a finite optimum exists.
+def _farthest_move(model: Linear, end: Refined, trials: Floats) -> float:
+    """Return the most that Newton's step changes a predictor. If that is little, a finite optimum exists.
 
     A finite optimum exists exactly when the rows' signed predictors cancel with strictly positive weights.
     The linearised scores after a Newton step always cancel, and they are positive if the step moves no
     predictor far. The least eigenvalue guards against a step that only rounding has made short.
     """
     total = trials.sum()
-    farthest = np.linalg.norm(end.step) * np.sqrt(total / trials[trials > 0].min())
-    return bool(
-        farthest < 1e-2 and np.isfinite(end.hessian).all() and np.linalg.eigvalsh(end.hessian)[0] > 1e-10 * total
-    )
+    if not (np.isfinite(end.hessian).all() and np.linalg.eigvalsh(end.hessian)[0] > 1e-10 * total):
+        return np.inf
+    bound = float(np.linalg.norm(end.step) * np.sqrt(total / trials[trials > 0].min()))
+    return bound if bound < LAST_STEP else float(np.abs(predictors(model, end.step)[: len(trials)][trials > 0]).max())
 
 
 def _unpenalised(penalty: Floats, basis: Basis, k: int) -> Floats:
@@ -136,8 +164,8 @@ def _unpenalised(penalty: Floats, basis: Basis, k: int) -> Floats:
     return np.asarray(np.kron(np.eye(k), np.linalg.qr(basis.R[:, basis.kept] @ free)[0]), np.float64)
 
 
-def _refine_limit(limit: Affine, dim: int, iterations: int) -> Refined:
-    if dim:
+def _refine_limit(limit: Affine, first_try: Refined) -> Refined:
+    if dim := limit.T.shape[1]:
         return refine(limit, np.zeros(dim))
     value = evaluate(limit.objective, np.asarray(limit.origin)[None], ("value",)).value[0]
-    return Refined(np.zeros(0), float(value), np.zeros((0, 0)), np.zeros(0), 0.0, iterations)
+    return Refined(np.zeros(0), float(value), np.zeros((0, 0)), np.zeros(0), 0.0, first_try.iterations)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from logit_lab.likelihood.firth import Firth
 from logit_lab.likelihood.objective import Evaluation, Floats, Need, Objective, Vector
 from logit_lab.solvers.batch import Runner
 from logit_lab.solvers.descent import Descent
@@ -16,6 +17,10 @@ from logit_lab.solvers.protocol import Step, Stop, stop_if
 
 #: A squared Newton decrement below this share of the value leaves no digit to gain.
 EXACT = 1e-22
+#: From this many data values on, it pays to compile more programs in order to save passes over them.
+LARGE = 2**19
+#: Up to this many multiplications, the Hessian of Firth's penalty is cheap enough to use.
+CHEAP_HESSIAN = 2e8
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class Refining(DampedNewton):
 
     shift: float = 1e-15
     tolerance: float = EXACT
+    #: A squared decrement that is small enough whatever the value.
+    enough: float = 0.0
 
     def blank(self, start: Vector) -> Array:
         """Make room for the Hessian."""
@@ -37,7 +44,7 @@ class Refining(DampedNewton):
         """Step as damped Newton does, and stop where the next step would gain nothing."""
         step = super().step(state, trial)
         new = step.state
-        flat = -new.search.origin.slope <= self.tolerance * jnp.abs(new.search.origin.value)
+        flat = -new.search.origin.slope <= self.tolerance * jnp.abs(new.search.origin.value) + self.enough
         still = jnp.abs(new.direction).max() <= 1e-14 * jnp.abs(new.point).max()
         return step._replace(stop=stop_if(step.accept & (flat | still), Stop.CONVERGED, step.stop))
 
@@ -47,6 +54,26 @@ class Scoring(Refining):
     """The same with the expected information, for objectives whose Hessian is dear."""
 
     needs: ClassVar[tuple[Need, ...]] = ("value", "gradient", "information")
+
+
+@dataclass(frozen=True)
+class Chord(Refining):
+    """The same without Hessians, for coordinates in which the Hessian is known to be nearly the identity."""
+
+    needs: ClassVar[tuple[Need, ...]] = ("value", "gradient")
+
+    def learn(self, state: Descent, trial: Evaluation, accept: Array) -> Array:
+        """Keep the identity."""
+        return jnp.eye(len(trial.point))
+
+    def direction(self, memory: Any, at: Evaluation) -> Vector:
+        """Return `-g`."""
+        return jnp.asarray(-at.gradient)
+
+
+def newton_for(objective: Objective, dim: int) -> type[Refining]:
+    """Return Newton's method, or scoring where the Hessian would be too dear."""
+    return Scoring if isinstance(objective, Firth) and objective.size() * dim**2 > CHEAP_HESSIAN else Refining
 
 
 class Refined(NamedTuple):

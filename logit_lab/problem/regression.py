@@ -33,9 +33,10 @@ class Regression(Model):
         coded = spec.coded
         multinomial = coded.kind == "multinomial"
         self.terms = tuple(f"{k}:{name}" for k in coded.classes[1:] for name in columns) if multinomial else columns
-        self._form = options.link if coded.kind == "binomial" else coded.kind
+        #: The link of a binomial model, or else the family.
+        self.form = options.link if coded.kind == "binomial" else coded.kind
         self.unit = {"gaussian": "standard deviations", "probit": "probits", "cloglog": "link units"}.get(
-            self._form, "logits"
+            self.form, "logits"
         )
         self.convex = not spec.firth
 
@@ -79,7 +80,7 @@ class Regression(Model):
     def describe(self) -> str:
         """Name the family, the penalty and the event."""
         spec, coded = self.spec, self.spec.coded
-        name = {"logit": "logistic", "gaussian": "least-squares"}.get(self._form, self._form)
+        name = {"logit": "logistic", "gaussian": "least-squares"}.get(self.form, self.form)
         penalty = "Firth's " if spec.firth else "" if spec.penalty is None else "penalised "
         event = f', with "{coded.classes[1]}" as the event' if coded.kind == "binomial" and coded.classes else ""
         return f"{penalty}{name} regression on {len(spec.X):,} rows{event}"
@@ -154,13 +155,13 @@ class Regression(Model):
 
     def smoothness(self, T: Floats | None = None) -> float:
         """Return the bound from the row loss's largest curvature and the design's largest singular value."""
-        if self._form not in CURVATURE_BOUNDS or self.spec.firth:
+        if self.form not in CURVATURE_BOUNDS or self.spec.firth:
             return super().smoothness(T)
         p = len(self.columns)
         T = np.eye(p) if T is None else T[:p, :p]
         root = self._basis.R @ T
         # Boehning's bound for a multinomial row is 1/2.
-        bound = CURVATURE_BOUNDS[self._form] * self.spec.coded.trials.sum() * root.T @ root
+        bound = CURVATURE_BOUNDS[self.form] * self.spec.coded.trials.sum() * root.T @ root
         return float(
             np.linalg.eigvalsh(bound if self.spec.penalty is None else bound + T.T @ self.spec.penalty @ T)[-1]
         )

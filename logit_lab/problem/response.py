@@ -26,6 +26,8 @@ class Coded:
     trials: Floats
     #: The reference class first, so the event is last. Empty for a continuous or grouped response.
     classes: tuple[str, ...] = ()
+    #: For a grouped response, the weights by which its counts were multiplied.
+    weights: Floats | None = None
 
     @property
     def predictors(self) -> int:
@@ -55,7 +57,7 @@ def code_response(response: Response, weights: Floats | None, options: ModelOpti
         y = values * w[:, None]
         if not y.any(axis=0).all():
             raise InputError(f'the response "{response.label}" has only one class: it needs successes and failures.')
-        return Coded(kind, LINKS[options.link], y, y.sum(axis=1))
+        return Coded(kind, LINKS[options.link], y, y.sum(axis=1), weights=w)
     labels, codes = _classes(response, w)
     if kind == "multinomial":
         first = 0 if options.reference is None else _find("reference class", options.reference, labels)
@@ -89,7 +91,7 @@ def _classes(response: Response, w: Floats) -> tuple[list[str], np.ndarray]:
     two = ((values == low) | (values == high)).all()
     distinct = np.array([x for x in {low, high} if w @ (values == x) > 0]) if two else np.unique(values[w > 0])
     distinct.sort()
-    labels = [_label(x) if response.levels is None else response.levels[int(x)] for x in distinct[: MOST_CLASSES + 1]]
+    labels = [spell(x) if response.levels is None else response.levels[int(x)] for x in distinct[: MOST_CLASSES + 1]]
     if len(labels) < 2:
         raise InputError(f'the response "{response.label}" has only one class, {listing(labels)}. It needs two.')
     if len(labels) > MOST_CLASSES:
@@ -100,7 +102,8 @@ def _classes(response: Response, w: Floats) -> tuple[list[str], np.ndarray]:
     return labels, np.searchsorted(distinct, values)
 
 
-def _label(value: object) -> str:
+def spell(value: object) -> str:
+    """Return a response value as the label of a class."""
     if isinstance(value, bool):
         return str(value).upper()
     return f"{value + 0:.15g}" if isinstance(value, int | float | np.floating) else str(value).strip()
@@ -108,12 +111,14 @@ def _label(value: object) -> str:
 
 def _find(role: str, wanted: object, labels: list[str]) -> int:
     folded = [label.casefold() for label in labels]
-    text = _label(wanted).casefold()
+    text = spell(wanted).casefold()
     synonym = {"1": "true", "0": "false", "true": "1", "false": "0"}.get(text)
+    if spell(wanted) in labels:
+        return labels.index(spell(wanted))
     for spelling in (text, text.removesuffix(".0"), synonym):
         if spelling in folded:
             return folded.index(spelling)
-    raise InputError(unknown(role, _label(wanted), labels))
+    raise InputError(unknown(role, spell(wanted), labels))
 
 
 def _event(response: Response, labels: list[str], options: ModelOptions) -> int:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import null_space
 
 from logit_lab.likelihood.objective import Floats
 from logit_lab.problem.basis import ROWS_AT_ONCE, Basis
@@ -32,14 +33,17 @@ class Separation:
     _norm: Floats
 
     @cached_property
-    def direction(self) -> Floats:
-        """The maximum-margin direction as coefficients, scaled so that the least separated margin is 1."""
-        return self.T @ (self.span @ self._widest)
+    def finite(self) -> Floats:
+        """An orthonormal basis of the directions in which the limit has an optimum."""
+        return np.asarray(null_space(self.span.T))
 
     @cached_property
-    def _widest(self) -> Floats:
+    def widest(self) -> Floats:
+        """The maximum-margin direction, scaled so that the least margin of a separated row is 1."""
         stretch = np.linalg.inv(np.linalg.qr(self._norm[:, None] * self.span, mode="r"))
-        return np.asarray(stretch @ Cone(self._cone.A @ stretch).widest())
+        # Where a margin is within rounding of a tie, the metric in which it was found must serve.
+        found = (cone.balance()[1] for cone in (self._cone.seen_through(stretch), self._cone))
+        return self.span @ next(direction for direction in found if direction is not None)
 
     @cached_property
     def infinite(self) -> dict[int, str]:
@@ -48,7 +52,7 @@ class Separation:
         for j, row in enumerate(self.T):
             t = row @ self.span
             if np.linalg.norm(t) > MOVES * np.linalg.norm(row):
-                sign = 1 if t @ self._widest > 0 else -1
+                sign = 1 if row @ self.widest > 0 else -1
                 found[j] = ("+inf" if sign > 0 else "-inf") if self._cone.implies(sign * t) else "undetermined"
         return found
 

@@ -1,0 +1,89 @@
+"""What a fitted model can do without its data: predict, describe itself, and be saved and loaded."""
+
+import os
+import warnings
+from copy import deepcopy
+from pathlib import Path
+from typing import Annotated, Any
+
+import polars as pl
+from pydantic import Field
+
+from logit_lab.data.tables import load_table
+from logit_lab.errors import InputError, listing, unknown
+from logit_lab.inference.prediction import Prediction, Predictor
+from logit_lab.inference.saving import read_model, write_model
+from logit_lab.problem.settings import Number, Settings
+from logit_lab.report.document import Document
+from logit_lab.report.fit_summary import summarise
+
+TYPES = ("response", "link", "terms", "class")
+
+
+class _Request(Settings):
+    type: str
+    se: bool
+    threshold: Annotated[Number, Field(ge=0, le=1)] | None
+
+
+class FittedModel:
+    """A model that predicts. `load_model` returns one, and a `Fit` is one that still has its data."""
+
+    def __init__(self, predictor: Predictor, facts: dict[str, Any]) -> None:
+        self.predictor, self._facts = predictor, facts
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the summary's figures as strict JSON's types, with None for what is not finite."""
+        return deepcopy(self._facts)
+
+    def summary(self) -> Document:
+        """Return the summary as text, which has the methods `markdown`, `latex` and `html`."""
+        return summarise(self._facts)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html()
+
+    def prediction(
+        self, new: Any, type: str = "response", *, se: bool = False, threshold: float | None = None
+    ) -> Prediction:
+        """Return what `predict` does in one shape for all types, with column names and with cautions as text."""
+        asked = _Request.parse({"type": type, "se": se, "threshold": threshold})
+        if type not in TYPES:
+            raise InputError(unknown("type", type, TYPES))
+        if type not in self.predictor.types:
+            raise InputError(f'this model predicts {listing(self.predictor.types)}, and not "{type}".')
+        if type != "class" and threshold is not None:
+            raise InputError('a threshold turns probabilities into classes, so it needs the type "class".')
+        if type == "class" and asked.se:
+            raise InputError('a class has no standard error. Ask for those of the type "response".')
+        return self.predictor.predict(load_table(new), type, asked.se, asked.threshold)
+
+    def predict(self, new: Any, type: str = "response", *, se: bool = False, threshold: float | None = None) -> Any:
+        """Return a prediction for each row of `new`, missing where the row is incomplete.
+
+        "response" and "link" give an array, with a column per class for a multinomial model. "class" gives the
+        event where its probability exceeds `threshold` (0.5), or the likeliest class. "terms" gives a frame of
+        centred contributions to the link. With `se`, the result is a pair: those values and their standard errors.
+        """
+        found = self.prediction(new, type, se=se, threshold=threshold)
+        for caution in found.cautions:
+            warnings.warn(caution, stacklevel=2)
+
+        def shaped(values: Any) -> Any:
+            if type == "terms":
+                return pl.DataFrame(values, schema=found.names, orient="row")
+            return values[:, 0] if values.shape[1] == 1 else values
+
+        return shaped(found.values) if found.se is None else (shaped(found.values), shaped(found.se))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON. An existing file is replaced only if it is a saved model."""
+        write_model(Path(path).expanduser(), self.predictor, self._facts)
+
+
+def load_model(path: str | os.PathLike[str]) -> FittedModel:
+    """Return the model that `Fit.save` or `logit-lab fit --save` wrote."""
+    return FittedModel(*read_model(Path(path).expanduser()))

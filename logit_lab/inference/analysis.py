@@ -1,0 +1,175 @@
+"""A model at its optimum: the estimate, its covariance and the statistics of the fit, each made when first read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
+
+from logit_lab.data.tables import Table
+from logit_lab.errors import ConvergenceError
+from logit_lab.inference.estimate import Estimate
+from logit_lab.inference.prediction import Predictor
+from logit_lab.inference.profile import Profile
+from logit_lab.inference.statistics import deviances, log_likelihood
+from logit_lab.likelihood.objective import Floats, Objective
+from logit_lab.problem.response import Coded
+from logit_lab.solvers.batch import evaluate
+
+
+class Minimum(Protocol):
+    """The minimum of `objective`, at a `point` whose coefficients are `T point` plus a constant."""
+
+    @property
+    def objective(self) -> Objective: ...  # noqa: D102
+    @property
+    def point(self) -> Floats: ...  # noqa: D102
+    @property
+    def value(self) -> float: ...  # noqa: D102
+    @property
+    def hessian(self) -> Floats: ...  # noqa: D102
+    @property
+    def T(self) -> Floats: ...  # noqa: D102
+    @property
+    def beta(self) -> Floats: ...  # noqa: D102
+    @property
+    def iterations(self) -> int: ...  # noqa: D102
+
+
+class Analysis(ABC):
+    """What all fitted models share. A subclass supplies the predictors, the scores and the way to predict."""
+
+    #: Whether the optimum is that of a penalised likelihood.
+    penalised = False
+
+    def __init__(self, terms: tuple[str, ...], optimum: Minimum, coded: Coded) -> None:
+        self.terms, self.optimum, self.coded = terms, optimum, coded
+
+    @property
+    @abstractmethod
+    def eta(self) -> Floats:
+        """Each row's predictors at the optimum."""
+
+    @property
+    @abstractmethod
+    def predictor(self) -> Predictor:
+        """The model, ready for new rows."""
+
+    @abstractmethod
+    def scores(self, slopes: Floats) -> Iterator[Floats]:
+        """Yield, for some rows at a time, their losses' gradients in `point`, from those in their predictors."""
+
+    @abstractmethod
+    def observe(self, table: Table, weights: Any) -> tuple[NDArray[np.intp], Coded]:
+        """Return the complete rows of a table that includes the fitted one, and their response."""
+
+    @property
+    def y(self) -> Floats:
+        """The response in the objective."""
+        return self.coded.y
+
+    @property
+    def edf(self) -> float:
+        """The number of parameters in the predictors, or under a penalty their effective number."""
+        return len(self.optimum.point)
+
+    @cached_property
+    def n(self) -> int:
+        """The number of rows with positive weight."""
+        return int(np.count_nonzero(self.coded.trials))
+
+    @property
+    def df_residual(self) -> float:
+        """The residual degrees of freedom."""
+        return self.n * self.coded.predictors - self.edf
+
+    @cached_property
+    def information(self) -> Floats:
+        """The matrix whose inverse is the covariance of `point`, at a dispersion of 1."""
+        return np.asarray(evaluate(self.optimum.objective, self.optimum.point[None], ("information",)).hessian[0])
+
+    @cached_property
+    def unit_root(self) -> Floats:
+        """A factor `L` of the inverse information, `L L'`."""
+        if not len(self.optimum.point):
+            return np.zeros((0, 0))
+        try:
+            factor = np.linalg.cholesky(self.information)
+        except np.linalg.LinAlgError:
+            raise ConvergenceError("the data do not determine the estimates: their information is singular.") from None
+        return np.asarray(solve_triangular(factor, np.eye(len(factor)), lower=True, check_finite=False).T)
+
+    @cached_property
+    def _rows(self) -> tuple[Floats, Floats]:
+        return deviances(self.coded, self.eta, self.y)
+
+    @property
+    def deviance(self) -> float:
+        """The deviance, without any penalty. For least squares, the weighted sum of squared residuals."""
+        return float(self._rows[0].sum())
+
+    @property
+    def residuals(self) -> Floats:
+        """The deviance residuals. With several predictors in a row they have no sign."""
+        squares, slopes = self._rows
+        return np.asarray(np.sqrt(squares) * (np.sign(-slopes[:, 0]) if slopes.shape[1] == 1 else 1))
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood, without any penalty."""
+        return log_likelihood(self.coded, self.deviance)
+
+    @property
+    def dispersion(self) -> float | None:
+        """The estimated residual variance, or None where the family has none to estimate."""
+        if self.coded.kind != "gaussian":
+            return None
+        return self.deviance / self.df_residual if self.df_residual > 1e-9 else np.nan
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """The coefficients and their covariance."""
+        root = self.optimum.T @ self.unit_root
+        if (dispersion := self.dispersion) is None:
+            return Estimate(self.terms, self.optimum.beta, root)
+        return Estimate(self.terms, self.optimum.beta, root * np.sqrt(dispersion), self.df_residual)
+
+    @cached_property
+    def robust(self) -> Estimate:
+        """The estimate with White's HC0 covariance, which treats each row as one independent draw."""
+        L = self.unit_root
+        meat = np.asarray(sum(block.T @ block for block in self.scores(self._rows[1])))
+        values, vectors = np.linalg.eigh(L.T @ meat @ L)
+        return replace(self.estimate, root=self.optimum.T @ L @ (vectors * np.sqrt(np.maximum(values, 0))))
+
+    def profile(self, level: float) -> Floats:
+        """Return each coefficient's profile-likelihood interval as a row."""
+        estimate, optimum = self.estimate, self.optimum
+        critical = estimate.critical(level) * np.sqrt(1 if self.dispersion is None else self.dispersion)
+        limits = estimate.wald(level)
+        if critical > 0:
+            profile = Profile(optimum.objective, optimum.value, critical)
+            for j in np.flatnonzero(np.isfinite(estimate.se)):
+                limits[j] = estimate.beta[j] + profile.around(optimum.point, self.unit_root, optimum.T[j])
+        return limits
+
+    def statistics(self) -> dict[str, Any]:
+        """Return the figures of the fit as a whole."""
+        parameters = self.edf + (self.dispersion is not None)
+        found = {
+            "n": self.n,
+            "edf": self.edf,
+            "df_residual": self.df_residual,
+            "deviance": self.deviance,
+            "loglik": self.loglik,
+            "aic": 2 * parameters - 2 * self.loglik,
+            "bic": np.log(self.n) * parameters - 2 * self.loglik,
+            "iterations": self.optimum.iterations,
+            "separation": "none",
+            "residual_quantiles": np.quantile(self.residuals[self.coded.trials > 0], np.linspace(0, 1, 5)),
+        }
+        return found if self.dispersion is None else found | {"sigma": np.sqrt(self.dispersion)}

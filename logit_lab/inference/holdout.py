@@ -1,0 +1,67 @@
+"""Rows held out of a fit, and how well it predicts them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import xlogy
+
+from logit_lab.data.tables import Table
+from logit_lab.errors import InputError, listing
+from logit_lab.inference.analysis import Analysis
+from logit_lab.likelihood.objective import Floats
+
+
+def hold_out(n: int, share: float, seed: int) -> NDArray[np.bool_]:
+    """Return which of `n` rows are kept for testing. That depends on nothing but the arguments."""
+    count = round(share * n)
+    if not 0 < count < n:
+        raise InputError(f"test_share = {share:g} of {n:,} rows leaves none to {'fit' if count else 'test'}.")
+    return np.random.default_rng(seed).permutation(n) < count
+
+
+def score(analysis: Analysis, table: Table, weights: Any, held: NDArray[np.bool_]) -> dict[str, Any]:
+    """Return the measures of the predictions for the complete rows among `held`, each counted by its weight."""
+    rows, coded = analysis.observe(table, weights)
+    tested = held[rows] & (coded.trials > 0)
+    try:
+        if coded.classes != analysis.coded.classes:
+            raise InputError(f"the fitted rows have only the classes {listing(analysis.coded.classes)}.")
+        if not tested.any():
+            raise InputError("none of them is complete.")
+        predicted = analysis.predictor.predict(table.take(rows[tested]), "response").values
+    except InputError as error:
+        raise InputError(f"the held-out rows cannot be predicted: {error} Try another seed or test_share.") from None
+    found: dict[str, Any] = {"n": int(tested.sum()), "n_dropped": int(held.sum() - held[rows].sum())}
+    if coded.kind == "gaussian":
+        values, w = coded.y[tested].T
+        errors = values - predicted[:, 0]
+        return found | {"rmse": np.sqrt(np.average(errors**2, weights=w)), "mae": np.average(np.abs(errors), weights=w)}
+    counts = coded.counts[tested]
+    if coded.kind == "binomial":
+        predicted = np.column_stack([1 - predicted, predicted])
+    confusion = counts.T @ np.eye(counts.shape[1])[predicted.argmax(axis=1)]
+    against_rest = range(1 if coded.kind == "binomial" else 0, counts.shape[1])
+    areas = [auc(predicted[:, k], counts[:, k], counts.sum(axis=1) - counts[:, k]) for k in against_rest]
+    return found | {
+        "log_loss": -xlogy(counts, predicted).sum() / counts.sum() + 0,
+        "accuracy": np.trace(confusion) / counts.sum(),
+        "auc": np.mean(areas),
+        "classes": coded.classes or ("failure", "success"),
+        "confusion": confusion,
+    }
+
+
+def roc(scores: Floats, events: Floats, others: Floats) -> tuple[Floats, Floats]:
+    """Return the false and true positive rates as the threshold falls past each distinct score."""
+    _, place = np.unique(-scores, return_inverse=True)
+    false, true = (np.cumsum(np.bincount(place + 1, counts)) / counts.sum() for counts in (others, events))
+    return false, true
+
+
+def auc(scores: Floats, events: Floats, others: Floats) -> float:
+    """Return the chance that an event scores above another row, ties counting half, or NaN without both."""
+    if not (events.any() and others.any()):
+        return np.nan
+    false, true = roc(scores, events, others)
+    return float(np.trapezoid(true, false))

@@ -1,0 +1,47 @@
+"""What every fitted model offers for new rows."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple, Self
+
+from numpy.typing import NDArray
+
+from logit_lab.data.tables import Table
+from logit_lab.likelihood.objective import Floats
+
+
+class Prediction(NamedTuple):
+    """A row of `values` for each row of the table, missing where that is incomplete."""
+
+    names: tuple[str, ...]
+    values: NDArray[Any]
+    #: The standard errors, if they were asked for.
+    se: Floats | None = None
+    #: What the user must know before relying on the values.
+    cautions: tuple[str, ...] = ()
+    #: For terms, what must be added to their sum and the offset to give each predictor.
+    constant: Floats | None = None
+
+
+class Predictor(ABC):
+    """A fitted model without its data."""
+
+    #: The name under which it is saved.
+    kind: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def types(self) -> tuple[str, ...]:
+        """What it can predict."""
+
+    @abstractmethod
+    def predict(self, table: Table, type: str, se: bool = False, threshold: float | None = None) -> Prediction:
+        """Return the prediction of one of `types`."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Return everything that `predict` reads, as containers of text, numbers and arrays."""
+
+    @classmethod
+    @abstractmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        """Return the predictor that `to_dict` saved."""

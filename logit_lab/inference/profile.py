@@ -1,0 +1,104 @@
+"""Profile-likelihood limits: how far a coefficient can move before the best fit with it fixed is too much worse."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.optimize import brentq
+
+from logit_lab.errors import ConvergenceError
+from logit_lab.likelihood.altered import Affine
+from logit_lab.likelihood.objective import Floats, Objective
+from logit_lab.problem.refine import LARGE, Chord, newton_for, refine
+from logit_lab.solvers.batch import evaluate
+
+#: The squared Newton decrement, as a share of the critical rise, at which a constrained fit is finished.
+SETTLED = 1e-8
+#: A secant step below this share of the distance is the last, and leaves an error of about its 1.6th power.
+LAST_STEP = 1e-5
+#: A search doubles its distance so often before it calls a limit infinite.
+DOUBLINGS = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """An objective whose least value is `value`. A limit is where it has risen by `critical^2 / 2`."""
+
+    objective: Objective
+    value: float
+    critical: float
+
+    def around(self, point: Floats, L: Floats, t: Floats) -> Floats:
+        """Return the limits of `t (z - point)`, for a minimum at `point` whose inverse Hessian is about `L L'`."""
+        u = t @ L
+        size = float(np.hypot.reduce(u, initial=0))
+        # Where the objective is quadratic, the constrained minimum is on this line, and 1 is the limit.
+        line, free = L @ u / size * self.critical, L @ null_space(u[None] / size)
+        reach = [_reach(self._along(point, side * line, free, whitened=True), -1.0) for side in (-1, 1)]
+        return np.asarray(size * self.critical * np.array([-1, 1]) * reach)
+
+    def one_sided(self, point: Floats, t: Floats, direction: Floats) -> float:
+        """Return the only limit of `t z`, where the objective falls to `value` far along `direction`."""
+        size = float(np.hypot.reduce(t, initial=0))
+        unit = t / size * np.sign(t @ direction)
+        free, start = null_space(unit[None]), point - unit * (unit @ point)
+        # Starting along `direction` keeps the separated rows on their own side.
+        ahead = self._along(start, direction / (unit @ direction), free)
+        behind = self._along(start, -unit, free)
+        at_zero = ahead(0)
+        distance = -_reach(behind, at_zero) if at_zero < 0 else _reach(lambda c: -ahead(c), -at_zero)
+        return float(distance * (t @ unit))
+
+    def _along(self, point: Floats, line: Floats, free: Floats, whitened: bool = False) -> Callable[[float], float]:
+        """Return the root of the profile's rise at `point + c line`, scaled and shifted to be zero at a limit."""
+        bend = np.zeros(free.shape[1])
+
+        def excess(c: float) -> float:
+            nonlocal bend
+            value, moved = self._least(Affine(self.objective, free, point + c * line), c**2 * bend, whitened)
+            if whitened and np.isfinite(value):
+                # The constrained minima leave the line along a parabola, which gives the next start.
+                bend = moved / c**2 if c <= 2 else 0 * moved
+            return float(np.sqrt(2 * max(value - self.value, 0)) / self.critical - 1) if np.isfinite(value) else np.inf
+
+        return excess
+
+    def _least(self, constrained: Affine, start: Floats, whitened: bool) -> tuple[float, Floats]:
+        if not len(start):
+            return float(evaluate(self.objective, np.asarray(constrained.origin)[None], ("value",)).value[0]), start
+        enough = SETTLED * self.critical**2
+        solvers = [(newton_for(self.objective, len(start))(enough=enough), 500)]
+        if whitened and self.objective.size() >= LARGE:
+            solvers.insert(0, (Chord(enough=enough), 12))
+        for solver, budget in solvers:
+            end = refine(constrained, start, solver, budget)
+            if end.decrement <= 100 * enough or end.converged or not np.isfinite(end.value):
+                return end.value - end.decrement / 2, end.point + end.step
+            start = end.point
+        raise ConvergenceError('a profile interval did not converge. Wald intervals need no search: choose "wald".')
+
+
+def _reach(excess: Callable[[float], float], at_zero: float) -> float:
+    """Return the positive root of a rising function, which is probably near 1 and nearly straight."""
+    known = {0.0: at_zero}
+
+    def at(c: float) -> float:
+        if c not in known:
+            known[c] = min(excess(c), 1e6)
+        return known[c]
+
+    last, c = 0.0, 1.0
+    for _ in range(6):
+        slope = (at(c) - at(last)) / (c - last)
+        if not abs(at(c)) < slope * c / 2:
+            break
+        last, c = c, c - at(c) / slope
+        if abs(c - last) <= LAST_STEP * c:
+            return c
+    for _ in range(DOUBLINGS):
+        if beyond := [c for c, value in known.items() if value >= 0]:
+            inside = max((c for c in known if c < min(beyond)), default=None)
+            return 0.0 if inside is None else float(brentq(at, inside, min(beyond), xtol=1e-14, rtol=1e-8))
+        at(2 * max(known))
+    return np.inf

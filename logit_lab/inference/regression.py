@@ -1,0 +1,164 @@
+"""The analysis of a regression: generalised linear or multinomial, penalised or not, separated or not."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logit_lab.data.design import Design, build_design
+from logit_lab.data.tables import Table
+from logit_lab.inference.analysis import Analysis
+from logit_lab.inference.estimate import Estimate
+from logit_lab.inference.linear_predictor import LinearPredictor
+from logit_lab.inference.profile import Profile
+from logit_lab.inference.statistics import deviances, explained_variance, pooled_deviance, saturated_losses
+from logit_lab.likelihood.objective import Floats
+from logit_lab.problem.basis import ROWS_AT_ONCE
+from logit_lab.problem.optimum import Optimum, Specification, find_optimum, predictors
+from logit_lab.problem.regression import Regression
+from logit_lab.problem.response import Coded, code_response
+
+
+class RegressionAnalysis(Analysis):
+    """A regression at its optimum, or at its limit where it has none."""
+
+    optimum: Optimum
+
+    def __init__(self, model: Regression, design: Design) -> None:
+        super().__init__(model.terms, model.optimum, model.spec.coded)
+        self.model, self.design, self.spec = model, design, model.spec
+        self.penalised = self.spec.firth or self.spec.penalty is not None
+
+    @cached_property
+    def eta(self) -> Floats:
+        """Each row's predictors. Under separation, the part of them that stays finite."""
+        eta = predictors(self.optimum.model, self.optimum.coordinates)[: len(self.spec.X)]
+        return eta if self.spec.offset is None else eta + self.spec.offset[:, None]
+
+    @cached_property
+    def y(self) -> Floats:
+        """The response, from which separation takes the rows and classes that it fits perfectly."""
+        separation = self.optimum.separation
+        return self.coded.y if separation is None else separation.limit(self.coded)
+
+    @cached_property
+    def information(self) -> Floats:
+        """The expected information plus any quadratic penalty. With a canonical link, that is the Hessian."""
+        canonical = self.model.form not in ("probit", "cloglog") and not self.spec.firth
+        return self.optimum.hessian if canonical else super().information
+
+    @cached_property
+    def column_edf(self) -> Floats:
+        """Each coefficient's effective degrees of freedom: the diagonal of `I - (H + S)^-1 S`."""
+        edf = np.ones(len(self.terms))
+        if self.spec.penalty is not None:
+            root = self.optimum.T @ self.unit_root
+            edf -= (np.kron(np.eye(self.coded.predictors), self.spec.penalty) @ root * root).sum(axis=1)
+        edf[self.model.aliased] = 0
+        return edf
+
+    @cached_property
+    def edf(self) -> float:
+        """The number of coefficients that are not redundant, or under a quadratic penalty the effective number."""
+        total = float(self.column_edf.sum())
+        return round(total) if self.spec.penalty is None else total
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """The coefficients and their covariance, with those that have no finite estimate marked."""
+        separation = self.optimum.separation
+        infinite = {} if separation is None else separation.infinite
+        return replace(super().estimate, infinite=infinite, aliased=tuple(self.model.aliased))
+
+    def scores(self, slopes: Floats) -> Iterator[Floats]:
+        """Yield, for some rows at a time, their losses' gradients."""
+        for first in range(0, len(slopes), ROWS_AT_ONCE):
+            some = slice(first, first + ROWS_AT_ONCE)
+            Z = self.optimum.basis.columns(self.spec.X[some])
+            whole = (slopes[some, :, None] * Z[:, None]).reshape(len(Z), -1)
+            yield whole if self.optimum.separation is None else whole @ self.optimum.separation.finite
+
+    def observe(self, table: Table, weights: Any) -> tuple[NDArray[np.intp], Coded]:
+        """Return the complete rows of `table`, and their response."""
+        design = build_design(self.design.recipe.formula, table, weights)
+        return design.rows, code_response(design.response, design.weights, self.model.options)
+
+    def profile(self, level: float) -> Floats:
+        """Return the profile intervals. A coefficient that goes to one infinity still has a limit on the other side."""
+        limits, optimum = super().profile(level), self.optimum
+        if separation := optimum.separation:
+            profile = Profile(optimum.model, optimum.value, self.estimate.critical(level))
+            for j, limit in separation.infinite.items():
+                limits[j] = -np.inf, np.inf
+                if limit != "undetermined":
+                    found = profile.one_sided(optimum.coordinates, separation.T[j], separation.widest)
+                    limits[j, int(limit == "-inf")] = found
+        return limits
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance with the offset and the intercept alone, as far as the model has them."""
+        spec, coded = self.spec, self.coded
+        if not spec.intercept:
+            eta = np.zeros_like(self.eta) + (0 if spec.offset is None else spec.offset[:, None])
+            return float(deviances(coded, eta, coded.y)[0].sum())
+        if spec.offset is None:
+            return pooled_deviance(coded)
+        null = find_optimum(Specification(spec.X[:, :1], coded, True, spec.offset))
+        return max(0, 2 * float(null.value - saturated_losses(coded).sum()))
+
+    def statistics(self) -> dict[str, Any]:
+        """Return the figures of the fit as a whole, and of its null model."""
+        coded, separation = self.coded, self.optimum.separation
+        df_null = (self.n - self.spec.intercept) * coded.predictors
+        found = super().statistics() | {"null_deviance": self.null_deviance, "df_null": df_null}
+        if separation:
+            found["separation"] = "complete" if separation.complete else "quasi"
+        if coded.kind == "gaussian":
+            found |= explained_variance(self.deviance, self.df_residual, self.null_deviance, df_null)
+        if self.design.smooths:
+            edf = self.column_edf.reshape(coded.predictors, -1)
+            names = np.array(self.terms).reshape(edf.shape)
+            found["smooths"] = {
+                smooth.label: {"edf": edf[:, smooth.columns].sum(), "terms": names[:, smooth.columns].ravel()}
+                for smooth in self.design.smooths
+            }
+        return found
+
+    @cached_property
+    def predictor(self) -> LinearPredictor:
+        """The model, ready for new rows."""
+        design, basis, separation = self.design, self.optimum.basis, self.optimum.separation
+        p = len(design.columns)
+        aliased = np.setdiff1d(np.arange(p), basis.kept)
+        direction, tie, span = np.zeros(len(self.terms)), 0.0, np.zeros((len(self.terms), 0))
+        if separation:
+            moves = np.isin(np.arange(len(self.terms)), list(separation.infinite))
+            direction = separation.T @ separation.widest * moves
+            span = separation.T @ separation.span * moves[:, None]
+            # The least margin of a separated row is 1.
+            tie = min(0.5, 1e-9 * float(np.linalg.norm(separation.widest)))
+        return LinearPredictor(
+            recipe=design.recipe,
+            form=self.model.form,
+            classes=self._classes(),
+            estimate=self.estimate,
+            terms={label: [block.start, block.stop] for label, block in design.terms.items()},
+            centre=design.X.mean(axis=0) * design.intercept,
+            redundancies=np.eye(p)[:, aliased] - basis.T @ basis.R[:, aliased],
+            direction=direction,
+            tie=tie,
+            span=span,
+        )
+
+    def _classes(self) -> list[Any]:
+        labels = self.coded.classes
+        if not labels:
+            return [0, 1] if self.coded.kind == "binomial" else []
+        if self.design.response.levels is None:
+            numbers = [float(label) for label in labels]
+            return [int(x) for x in numbers] if all(x.is_integer() for x in numbers) else numbers
+        return [label == "TRUE" for label in labels] if {*labels} == {"FALSE", "TRUE"} else list(labels)
