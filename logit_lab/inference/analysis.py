@@ -8,7 +8,6 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
 
 from logit_lab.data.tables import Table
 from logit_lab.errors import ConvergenceError
@@ -95,13 +94,11 @@ class Analysis(ABC):
     @cached_property
     def unit_root(self) -> Floats:
         """A factor `L` of the inverse information, `L L'`."""
-        if not len(self.optimum.point):
-            return np.zeros((0, 0))
         try:
             factor = np.linalg.cholesky(self.information)
         except np.linalg.LinAlgError:
             raise ConvergenceError("the data do not determine the estimates: their information is singular.") from None
-        return np.asarray(solve_triangular(factor, np.eye(len(factor)), lower=True, check_finite=False).T)
+        return np.asarray(np.linalg.inv(factor.T))
 
     @cached_property
     def _rows(self) -> tuple[Floats, Floats]:

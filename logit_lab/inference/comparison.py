@@ -53,6 +53,8 @@ def _why_not(small: RegressionAnalysis, large: RegressionAnalysis) -> str | None
         return "their responses, events or weights differ."
     offsets = [np.zeros(len(fit.spec.X)) if fit.spec.offset is None else fit.spec.offset for fit in (small, large)]
     both = np.column_stack([large.spec.X, small.spec.X[:, small.optimum.basis.kept], offsets[0] - offsets[1]])
-    if len(find_basis(both, large.coded.trials, large.spec.intercept).kept) > len(large.optimum.basis.kept):
+    if len(find_basis(both, large.coded.trials, large.spec.intercept, robust=True).kept) > len(
+        large.optimum.basis.kept
+    ):
         return "neither model is a special case of the other. Compare them by AIC."
     return "they are the same model." if small.edf == large.edf else None

@@ -172,6 +172,11 @@ class LinearPredictor(Predictor):
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         """Return the predictor that `to_dict` saved."""
-        arrays = {key: np.array(saved[key], float) for key in ("centre", "redundancies", "direction", "span")}
-        parts = {"recipe": Recipe.from_dict(saved["recipe"]), "estimate": Estimate.from_dict(saved["estimate"])}
+        arrays: dict[str, Any] = {
+            key: np.array(saved[key], float) for key in ("centre", "redundancies", "direction", "span")
+        }
+        parts: dict[str, Any] = {
+            "recipe": Recipe.from_dict(saved["recipe"]),
+            "estimate": Estimate.from_dict(saved["estimate"]),
+        }
         return cls(**saved | arrays | parts)

@@ -11,6 +11,7 @@ from logit_lab.errors import ConvergenceError
 from logit_lab.likelihood.altered import Affine
 from logit_lab.likelihood.objective import Floats, Objective
 from logit_lab.problem.refine import LARGE, Chord, newton_for, refine
+from logit_lab.problem.threads import one_blas_thread
 from logit_lab.solvers.batch import evaluate
 
 #: The squared Newton decrement, as a share of the critical rise, at which a constrained fit is finished.
@@ -29,6 +30,7 @@ class Profile:
     value: float
     critical: float
 
+    @one_blas_thread()
     def around(self, point: Floats, L: Floats, t: Floats) -> Floats:
         """Return the limits of `t (z - point)`, for a minimum at `point` whose inverse Hessian is about `L L'`."""
         u = t @ L
@@ -38,6 +40,7 @@ class Profile:
         reach = [_reach(self._along(point, side * line, free, whitened=True), -1.0) for side in (-1, 1)]
         return np.asarray(size * self.critical * np.array([-1, 1]) * reach)
 
+    @one_blas_thread()
     def one_sided(self, point: Floats, t: Floats, direction: Floats) -> float:
         """Return the only limit of `t z`, where the objective falls to `value` far along `direction`."""
         size = float(np.hypot.reduce(t, initial=0))
@@ -73,10 +76,11 @@ class Profile:
             solvers.insert(0, (Chord(enough=enough), 12))
         for solver, budget in solvers:
             end = refine(constrained, start, solver, budget)
-            if end.decrement <= 100 * enough or end.converged or not np.isfinite(end.value):
+            if end.decrement <= 100 * enough or end.converged:
                 return end.value - end.decrement / 2, end.point + end.step
             start = end.point
-        raise ConvergenceError('a profile interval did not converge. Wald intervals need no search: choose "wald".')
+        # Such a point is taken to be far outside; `_reach` refuses a limit that rests on it.
+        return np.inf, start
 
 
 def _reach(excess: Callable[[float], float], at_zero: float) -> float:
@@ -99,6 +103,9 @@ def _reach(excess: Callable[[float], float], at_zero: float) -> float:
     for _ in range(DOUBLINGS):
         if beyond := [c for c, value in known.items() if value >= 0]:
             inside = max((c for c in known if c < min(beyond)), default=None)
-            return 0.0 if inside is None else float(brentq(at, inside, min(beyond), xtol=1e-14, rtol=1e-8))
+            c = 0.0 if inside is None else float(brentq(at, inside, min(beyond), xtol=1e-14, rtol=1e-8))
+            if abs(at(c)) > 0.05:
+                raise ConvergenceError('a profile interval did not converge. "wald" intervals need no search.')
+            return c
         at(2 * max(known))
     return np.inf

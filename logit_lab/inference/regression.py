@@ -16,7 +16,7 @@ from logit_lab.inference.linear_predictor import LinearPredictor
 from logit_lab.inference.profile import Profile
 from logit_lab.inference.statistics import deviances, explained_variance, pooled_deviance, saturated_losses
 from logit_lab.likelihood.objective import Floats
-from logit_lab.problem.basis import ROWS_AT_ONCE
+from logit_lab.problem.basis import ROWS_AT_ONCE, for_each_predictor
 from logit_lab.problem.optimum import Optimum, Specification, find_optimum, predictors
 from logit_lab.problem.regression import Regression
 from logit_lab.problem.response import Coded, code_response
@@ -56,7 +56,7 @@ class RegressionAnalysis(Analysis):
         edf = np.ones(len(self.terms))
         if self.spec.penalty is not None:
             root = self.optimum.T @ self.unit_root
-            edf -= (np.kron(np.eye(self.coded.predictors), self.spec.penalty) @ root * root).sum(axis=1)
+            edf -= (for_each_predictor(self.spec.penalty, self.coded.predictors) @ root * root).sum(axis=1)
         edf[self.model.aliased] = 0
         return edf
 
@@ -88,6 +88,9 @@ class RegressionAnalysis(Analysis):
 
     def profile(self, level: float) -> Floats:
         """Return the profile intervals. A coefficient that goes to one infinity still has a limit on the other side."""
+        if self.coded.kind == "gaussian":
+            # The objective is quadratic.
+            return self.estimate.wald(level)
         limits, optimum = super().profile(level), self.optimum
         if separation := optimum.separation:
             profile = Profile(optimum.model, optimum.value, self.estimate.critical(level))

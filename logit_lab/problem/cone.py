@@ -72,9 +72,9 @@ class Cone:
             return rows[weights > TIE], None
         return rows, cone.M @ np.linalg.lstsq(self.A[rows] @ cone.M, np.ones(len(rows)), rcond=1e-15)[0]
 
-    def implies(self, t: Floats) -> bool:
-        """Return whether `t b >= 0` throughout the cone."""
-        return bool(np.linalg.norm(self.nearest(t / np.linalg.norm(t))[2]) <= 100 * TIE)
+    def implies(self, t: Floats, error: float) -> bool:
+        """Return whether `t b >= 0` throughout the cone, for a unit vector `t` known to within `error`."""
+        return bool(np.linalg.norm(self.nearest(t)[2]) <= 100 * TIE + error)
 
 
 def span_of_cone(A: Floats) -> tuple[Floats, NDArray[np.intp]]:

@@ -10,11 +10,12 @@ from logit_lab.likelihood.altered import Affine
 from logit_lab.likelihood.firth import Firth
 from logit_lab.likelihood.linear import Linear
 from logit_lab.likelihood.objective import Floats, Objective
-from logit_lab.likelihood.rows import fit_shape, to_rows
-from logit_lab.problem.basis import Basis, find_basis
+from logit_lab.likelihood.rows import BLOCK, fit_shape, to_rows
+from logit_lab.problem.basis import Basis, find_basis, for_each_predictor
 from logit_lab.problem.refine import EXACT, LARGE, Chord, Refined, Refining, newton_for, refine
 from logit_lab.problem.response import Coded
 from logit_lab.problem.separation import Separation, find_separation
+from logit_lab.problem.threads import one_blas_thread
 from logit_lab.solvers.batch import evaluate
 from logit_lab.solvers.compiling import on_device
 
@@ -41,7 +42,7 @@ class Specification:
 
     def penalty_in(self, T: Floats) -> Floats | None:
         """Return the penalty on all predictors' coordinates `z`, where each one's `beta = T z`."""
-        return None if self.penalty is None else np.kron(np.eye(self.coded.predictors), T.T @ self.penalty @ T)
+        return None if self.penalty is None else for_each_predictor(T.T @ self.penalty @ T, self.coded.predictors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,16 +75,17 @@ class Optimum:
         return self.point if self.separation is None else self.separation.finite @ self.point
 
 
+@one_blas_thread()
 def find_optimum(spec: Specification, start: Floats | None = None) -> Optimum:
     """Return the optimum to rounding error, with the rank and any separation settled."""
-    coded = spec.coded
-    basis = find_basis(spec.X, coded.trials, spec.intercept, spec.penalty)
+    coded, k = spec.coded, spec.coded.predictors
+    large = len(spec.X) >= MANY_BLOCKS * BLOCK and spec.X.size >= LARGE
+    basis = _choose_basis(spec, large)
     if not len(basis.kept):
         raise InputError("every column of the model is zero, so there is nothing to fit.")
     rows = to_rows(spec.X, coded.y, spec.offset, fit_shape(len(spec.X)), basis.columns)
-    model = on_device(Linear(rows, spec.penalty_in(basis.T), coded.family))
-    k, large = coded.predictors, len(rows.Xt) >= MANY_BLOCKS and rows.Xt.size >= LARGE
-    T = basis.T if k == 1 else np.kron(np.eye(k), basis.T)
+    model = Linear(on_device(rows) if large else rows, spec.penalty_in(basis.T), coded.family)
+    T = for_each_predictor(basis.T, k)
     z = np.zeros(T.shape[1]) if start is None else (start.reshape(k, -1) @ basis.R.T).ravel()
     if start is None and spec.intercept and spec.offset is not None:
         z.reshape(k, -1)[:, 0] = -np.average(spec.offset, weights=coded.trials) * basis.R[0, 0]
@@ -103,6 +105,9 @@ def find_optimum(spec: Specification, start: Floats | None = None) -> Optimum:
     whole = _every(model, 1) if large else model
     end = refine(whole, z, Refining(tolerance=ROUGH if large else EXACT), FIRST_TRY)
     move = 0.0 if coded.kind == "gaussian" else _farthest_move(model, end, coded.trials)
+    if not move < PROOF and start is not None:
+        # The objective is convex, so a start can only shorten the way, and this one has not.
+        return find_optimum(spec)
     if not move < PROOF:
         free = None if spec.penalty is None else _unpenalised(spec.penalty, basis, k)
         if separation := find_separation(spec.X, coded, basis, spec.intercept, free):
@@ -110,7 +115,7 @@ def find_optimum(spec: Specification, start: Floats | None = None) -> Optimum:
             limit = on_device(Affine(replace(model, rows=model.rows._replace(y=y)), separation.finite, 0 * z))
             return result(limit, _refine_limit(limit, end), T @ separation.finite, separation)
     if not (move < LAST_STEP and end.converged):
-        more = refine(whole, end.point + end.step * (move < PROOF))
+        more = refine(whole, end.point + end.step if move < PROOF else end.point)
         end = more._replace(iterations=end.iterations + more.iterations)
     return result(model, end, T)
 
@@ -120,6 +125,16 @@ def predictors(model: Linear, z: Floats) -> Floats:
     Xt = np.asarray(model.rows.Xt)
     each = z.reshape(-1, Xt.shape[1])
     return np.asarray((each @ Xt).mT.reshape(-1, len(each)))
+
+
+def _choose_basis(spec: Specification, large: bool) -> Basis:
+    """Return a basis in which the model is well scaled. A subsample's will do, if it shows that the rank is full."""
+    X, trials, robust = spec.X, spec.coded.trials, spec.coded.kind != "gaussian"
+    if large and spec.penalty is None and trials[::SUBSAMPLE].any():
+        basis = find_basis(X[::SUBSAMPLE], trials[::SUBSAMPLE], spec.intercept, robust=robust)
+        if len(basis.kept) == X.shape[1] and basis.noise < 1e-12:
+            return basis
+    return find_basis(X, trials, spec.intercept, spec.penalty, robust)
 
 
 def _approach(model: Linear, z: Floats, total: float) -> Floats:
@@ -133,7 +148,7 @@ def _approach(model: Linear, z: Floats, total: float) -> Floats:
         return z
     whitened = Affine(_every(model, 1), vectors / np.sqrt(values), guess.point + guess.step)
     end = refine(whitened, 0 * z, Chord(tolerance=10 * ROUGH), FIRST_TRY // 2)
-    return np.asarray(whitened.origin + whitened.T @ (end.point + end.step * (end.decrement < 1)))
+    return np.asarray(whitened.origin + whitened.T @ (end.point + end.step if end.decrement < 1 else end.point))
 
 
 def _every(model: Linear, stride: int) -> Linear:
@@ -148,11 +163,10 @@ def _farthest_move(model: Linear, end: Refined, trials: Floats) -> float:
     The linearised scores after a Newton step always cancel, and they are positive if the step moves no
     predictor far. The least eigenvalue guards against a step that only rounding has made short.
     """
-    total = trials.sum()
-    if not (np.isfinite(end.hessian).all() and np.linalg.eigvalsh(end.hessian)[0] > 1e-10 * total):
+    finite = np.isfinite(end.hessian).all() and np.isfinite(end.step).all()
+    if not (finite and np.linalg.eigvalsh(end.hessian)[0] > 1e-10 * trials.sum()):
         return np.inf
-    bound = float(np.linalg.norm(end.step) * np.sqrt(total / trials[trials > 0].min()))
-    return bound if bound < LAST_STEP else float(np.abs(predictors(model, end.step)[: len(trials)][trials > 0]).max())
+    return float(np.abs(predictors(model, end.step)[: len(trials)][trials > 0]).max())
 
 
 def _unpenalised(penalty: Floats, basis: Basis, k: int) -> Floats:
@@ -161,11 +175,12 @@ def _unpenalised(penalty: Floats, basis: Basis, k: int) -> Floats:
     # At unit diagonal, so that a weak penalty beside a strong one still counts.
     unit = 1 / np.sqrt(np.where(np.diag(S) > 0, np.diag(S), 1))
     free = unit[:, None] * null_space(S * unit * unit[:, None], rcond=1e-10)
-    return np.asarray(np.kron(np.eye(k), np.linalg.qr(basis.R[:, basis.kept] @ free)[0]), np.float64)
+    return for_each_predictor(np.linalg.qr(basis.R[:, basis.kept] @ free)[0], k)
 
 
 def _refine_limit(limit: Affine, first_try: Refined) -> Refined:
     if dim := limit.T.shape[1]:
-        return refine(limit, np.zeros(dim))
+        end = refine(limit, np.zeros(dim))
+        return end._replace(iterations=first_try.iterations + end.iterations)
     value = evaluate(limit.objective, np.asarray(limit.origin)[None], ("value",)).value[0]
     return Refined(np.zeros(0), float(value), np.zeros((0, 0)), np.zeros(0), 0.0, first_try.iterations)

@@ -94,7 +94,7 @@ class Refined(NamedTuple):
         return bool(np.isfinite(self.value) and (self.decrement <= 1e-11 * abs(self.value) or still))
 
 
-def refine(objective: Objective, start: Floats, solver: Refining = Refining(), max_evals: int = 500) -> Refined:  # noqa: B008
+def refine(objective: Objective, start: Floats, solver: Refining = Refining(), max_evals: int = 500) -> Refined:
     """Return the end of one run from `start`."""
     runner = Runner(solver, objective, len(start), lanes=1)
     end = runner.run(start[None], Rule(gtol=-1, max_evals=max_evals)).ends

@@ -12,7 +12,7 @@ from logit_lab.likelihood.firth import Firth
 from logit_lab.likelihood.linear import Linear
 from logit_lab.likelihood.objective import Floats, Objective
 from logit_lab.likelihood.rows import sweep_shape, to_rows
-from logit_lab.problem.basis import Basis, find_basis
+from logit_lab.problem.basis import Basis, find_basis, for_each_predictor
 from logit_lab.problem.model import Likelihood, Model, Reference, Scaling
 from logit_lab.problem.optimum import Optimum, Specification, find_optimum
 from logit_lab.problem.response import code_response
@@ -72,10 +72,10 @@ class Regression(Model):
     @cached_property
     def _basis(self) -> Basis:
         spec = self.spec
-        return self.optimum.basis if spec.penalty is None else find_basis(spec.X, spec.coded.trials, spec.intercept)
+        return find_basis(spec.X, spec.coded.trials, spec.intercept)
 
     def _each_predictor(self, matrix: Floats) -> Floats:
-        return np.asarray(np.kron(np.eye(self.spec.coded.predictors), matrix))
+        return for_each_predictor(matrix, self.spec.coded.predictors)
 
     def describe(self) -> str:
         """Name the family, the penalty and the event."""
@@ -100,9 +100,10 @@ class Regression(Model):
                 "same, so the Hessian is singular everywhere and the optimum shown is one of many."
             )
         if separation := optimum.separation:
+            how = "completely" if separation.complete else "quasi-completely"
             notes.append(
-                f"No finite optimum exists: the classes are {'completely' if separation.complete else 'quasi-completely'} "
-                f"separated, and {listing(self.terms[j] for j in separation.infinite)} can grow without bound."
+                f"No finite optimum exists: the classes are {how} separated, "
+                f"and {listing(self.terms[j] for j in separation.infinite)} can grow without bound."
             )
             return Reference("none", optimum.value, np.zeros(len(T)), R, T, variance, tuple(notes))
         return Reference("exists", optimum.value, optimum.beta, R, T, variance, tuple(notes))
@@ -136,9 +137,8 @@ class Regression(Model):
         if not spec.firth:
             return on_device(model)
         if self.aliased:
-            raise InputError(
-                f"Firth's penalty is infinite with redundant columns. Remove {listing(self.terms[j] for j in self.aliased)}."
-            )
+            redundant = listing(self.terms[j] for j in self.aliased)
+            raise InputError(f"Firth's penalty is infinite with redundant columns. Remove {redundant}.")
         # As in the reference value, the determinant is taken in orthonormal coordinates.
         return on_device(Firth(model, np.linalg.slogdet(self.optimum.basis.R @ T)[1]))
 

@@ -125,10 +125,11 @@ def _event(response: Response, labels: list[str], options: ModelOptions) -> int:
     reference = None if options.reference is None else _find("reference class", options.reference, labels)
     if len(labels) > 2:
         numeric = ' For a measurement, set family to "gaussian".' * (response.levels is None)
+        last = labels[-1] if response.levels is None else f'"{labels[-1]}"'
         raise InputError(
             f'the response "{response.label}" has {len(labels)} classes ({listing(labels, 6)}), and a binomial model '
             f'needs two. Set family to "multinomial", or write one event against the rest as a comparison, '
-            f"I({response.label} == {labels[-1] if response.levels is None else chr(34) + labels[-1] + chr(34)}).{numeric}"
+            f"I({response.label} == {last}).{numeric}"
         )
     if options.event is not None:
         event = _find("event", options.event, labels)

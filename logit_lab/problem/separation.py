@@ -8,14 +8,17 @@ from numpy.typing import NDArray
 from scipy.linalg import null_space
 
 from logit_lab.likelihood.objective import Floats
-from logit_lab.problem.basis import ROWS_AT_ONCE, Basis
-from logit_lab.problem.cone import Cone, span_of_cone
+from logit_lab.problem.basis import ROWS_AT_ONCE, Basis, for_each_predictor
+from logit_lab.problem.cone import TIE, Cone, span_of_cone
 from logit_lab.problem.response import Coded
+from logit_lab.problem.threads import one_blas_thread
 
 #: How much less than a slope the intercept counts in the margin's norm: nearly nothing, as in an SVM.
 FREE_INTERCEPT = 1e-2
 #: A coefficient moves along the separating directions if this share of it lies in their span.
-MOVES = 1e-8
+MOVES = 1e-10
+#: Longer rows are shortened to this, which leaves the cone as it is.
+LONGEST = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,8 @@ class Separation:
     T: Floats
     _cone: Cone
     _norm: Floats
+    #: The rounding error of the rows.
+    _noise: float
 
     @cached_property
     def finite(self) -> Floats:
@@ -43,17 +48,20 @@ class Separation:
         stretch = np.linalg.inv(np.linalg.qr(self._norm[:, None] * self.span, mode="r"))
         # Where a margin is within rounding of a tie, the metric in which it was found must serve.
         found = (cone.balance()[1] for cone in (self._cone.seen_through(stretch), self._cone))
-        return self.span @ next(direction for direction in found if direction is not None)
+        return self.span @ next(direction for direction in found if direction is not None) / _blur(self._noise)
 
     @cached_property
+    @one_blas_thread()
     def infinite(self) -> dict[int, str]:
         """Each coefficient without a finite estimate: "+inf", "-inf", or "undetermined" if both can be."""
         found = {}
         for j, row in enumerate(self.T):
             t = row @ self.span
-            if np.linalg.norm(t) > MOVES * np.linalg.norm(row):
+            share = np.hypot.reduce(t) / (np.hypot.reduce(row) or 1)
+            if share > max(MOVES, self._noise):
                 sign = 1 if row @ self.widest > 0 else -1
-                found[j] = ("+inf" if sign > 0 else "-inf") if self._cone.implies(sign * t) else "undetermined"
+                certain = self._cone.implies(sign * t / np.hypot.reduce(t), error=max(1e-14, self._noise) / share)
+                found[j] = ("+inf" if sign > 0 else "-inf") if certain else "undetermined"
         return found
 
     def limit(self, coded: Coded) -> Floats:
@@ -61,6 +69,11 @@ class Separation:
         if coded.kind == "multinomial":
             return np.hstack([coded.counts, self.ruled_out])
         return np.asarray(coded.y * ~self.ruled_out.any(axis=1, keepdims=True))
+
+
+def _blur(noise: float) -> float:
+    """Return the divisor that brings an ill-conditioned design's rounding errors down to a tie."""
+    return max(1.0, noise / TIE)
 
 
 def find_separation(X: Floats, coded: Coded, basis: Basis, intercept: bool, free: Floats | None) -> Separation | None:
@@ -77,6 +90,7 @@ def find_separation(X: Floats, coded: Coded, basis: Basis, intercept: bool, free
         rows = row[some]
         Z = basis.columns(X[rows[0] : rows[-1] + 1])[rows - rows[0]]
         block = ((signs[seen[some]] - signs[rival[some]])[:, :, None] * Z[:, None]).reshape(len(Z), -1)
+        block /= _blur(basis.noise) * np.maximum(1, np.sqrt(np.einsum("ij,ij->i", block, block))[:, None] / LONGEST)
         A[some] = block if free is None else block @ free
     span, strict = span_of_cone(A)
     if not len(strict):
@@ -88,5 +102,11 @@ def find_separation(X: Floats, coded: Coded, basis: Basis, intercept: bool, free
     complete = len(strict) == len(A)
     cone = Cone(A if complete and span.shape[1] == A.shape[1] else A[strict] @ span)
     return Separation(
-        complete, ruled_out, span if free is None else free @ span, np.kron(np.eye(k), basis.T), cone, norm.ravel()
+        complete,
+        ruled_out,
+        span if free is None else free @ span,
+        for_each_predictor(basis.T, k),
+        cone,
+        norm.ravel(),
+        basis.noise,
     )
