@@ -95,9 +95,10 @@ def _cross_products(X: Float[Array, "m p"], Xt: Float[Array, "p m"], W: Float[Ar
 
 
 def _unpack(strips: list[Array], p: int) -> Float[Array, "p p k k lanes"]:
-    place, used = np.zeros((p, p), int), 0
-    for strip in _strips(p):
-        covered = place[strip, strip.start :]
-        covered.flat = np.arange(used, used + covered.size)
-        used += covered.size
-    return jnp.concatenate(strips)[np.triu(place) + np.triu(place, 1).T]
+    """Return the whole symmetric matrices. Not by indexing: XLA miscompiles a gather from a concatenation."""
+    rest = strips[0].shape[1:]
+    upper = sum(
+        jnp.pad(strip.reshape(-1, p - rows.start, *rest), [(rows.start, p - rows.stop), (rows.start, 0)] + [(0, 0)] * 3)
+        for strip, rows in zip(strips, _strips(p), strict=True)
+    )
+    return jnp.where(np.tri(p, dtype=bool).T[:, :, None, None, None], upper, jnp.swapaxes(upper, 0, 1))

@@ -22,19 +22,40 @@ CALL_WORK = 2**32
 
 
 class Visits(NamedTuple):
-    """Points that runs accepted, in order of start and iteration."""
+    """Points that runs stood at, in order of start and iteration."""
 
     record: Record
     points: Floats
+
+    @classmethod
+    def gather(cls, parts: list[tuple[Floats, Floats]]) -> "Visits":
+        """Return the visits in `parts`, each of which is stacked records and their points, in order of time."""
+        fields, points = (
+            np.concatenate([part[0] for part in parts], axis=1),
+            np.concatenate([part[1] for part in parts]),
+        )
+        # NumPy sorts small integers by radix, in linear time.
+        order = np.argsort(fields[0].astype(np.min_scalar_type(int(fields[0].max()))), kind="stable")
+        return cls(Record(*fields.take(order, axis=1)), points.take(order, axis=0).astype(np.float64, copy=False))
+
+    def ends(self) -> "Visits":
+        """Return the last visit of each run."""
+        last = np.flatnonzero(self.record.stop)
+        return Visits(Record(*(field[last] for field in self.record)), self.points[last])
 
 
 class Batch(NamedTuple):
     """What became of a batch of starts."""
 
-    ends: Visits
-    kept: Visits
+    #: The accepted points that were kept, and each run's end, which may repeat the last of them.
+    visits: Visits
     #: For each run, how often it used each of value, gradient and Hessian or information.
     used: dict[Need, Floats]
+
+    @property
+    def ends(self) -> Visits:
+        """The end of each run."""
+        return self.visits.ends()
 
 
 def lane_count(solver: Solver, objective: Objective, dim: int) -> int:
@@ -89,31 +110,28 @@ class Runner:
     ) -> Batch:
         """Run every start to its end, telling `done` how many more have finished now and then."""
         loop, lanes = self.compile()
-        ends, kept = [], []
+        parts = []
         first = finished = 0
         while finished < len(starts):
             lanes, log = loop(lanes, *self._arguments(starts, first, rule))
             ticks, first = int(np.asarray(log.ticks)), first + int(np.asarray(log.taken))
             fields = np.asarray(log.records)[:ticks].transpose(1, 0, 2).reshape(len(Record._fields), -1)
-            points = np.asarray(log.points).reshape(-1, starts.shape[1])
             record = Record(*fields)
             live = record.start >= 0
-            over = np.flatnonzero(live & (record.stop != Stop.RUNNING))
-            ends.append((fields.take(over, axis=1), points.take(over, axis=0)))
-            wanted = (
-                over[:0]
-                if keep is None
-                else np.flatnonzero(
-                    live & (record.accepted > 0) & keep(record.start, record.iteration, record.evaluations)
-                )
+            wanted = live & (record.stop != Stop.RUNNING)
+            over = int(np.count_nonzero(wanted))
+            if keep:
+                wanted |= live & (record.accepted > 0) & keep(record.start, record.iteration, record.evaluations)
+            rows = np.flatnonzero(wanted)
+            parts.append(
+                (fields.take(rows, axis=1), np.asarray(log.points).reshape(-1, starts.shape[1]).take(rows, axis=0))
             )
-            kept.append((fields.take(wanted, axis=1), points.take(wanted, axis=0)))
-            finished += len(over)
+            finished += over
             if done:
-                done(len(over))
+                done(over)
         self.lanes = lanes
-        last = _gather(ends)
-        return Batch(last, _gather(kept), self._used(last.record))
+        visits = Visits.gather(parts)
+        return Batch(visits, self._used(visits.ends().record))
 
     def _used(self, end: Record) -> dict[Need, Floats]:
         accepted = end.iteration + 1
@@ -131,13 +149,6 @@ def _idle_lanes(structure: Any, shapes: tuple[tuple[int, ...], ...], lanes: int,
     with jax.enable_x64(True):
         lane = jax.eval_shape(fresh_lane, solver, np.zeros(dim, dtype), 0)
     return Lane(*on_device(jax.tree.map(lambda leaf: np.full((lanes, *leaf.shape), -1).astype(leaf.dtype), lane)))
-
-
-def _gather(parts: list[tuple[Floats, Floats]]) -> Visits:
-    fields, points = np.concatenate([part[0] for part in parts], axis=1), np.concatenate([part[1] for part in parts])
-    # NumPy sorts small integers by radix, in linear time.
-    order = np.argsort(fields[0].astype(np.min_scalar_type(int(fields[0].max(initial=0)))), kind="stable")
-    return Visits(Record(*fields.take(order, axis=1)), points.take(order, axis=0).astype(np.float64, copy=False))
 
 
 def evaluate(objective: Objective, points: Floats, needs: tuple[Need, ...], lanes: int = 1) -> Evaluation:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from logit_lab.likelihood.objective import Evaluation, Need, Vector
@@ -46,7 +47,7 @@ class LevenbergMarquardt(Solver):
         """Judge `trial` by its gain ratio, and propose `x - (H + damping diag(scale))^-1 g`."""
         gain = jnp.where(state.started, _gain(state.at, trial), 0.5)
         accept = ~state.started | ((gain > SUFFICIENT) & jnp.isfinite(trial.hessian).all())
-        eps = jnp.finfo(trial.point.dtype).eps
+        eps = float(np.finfo(trial.point.dtype).eps)
         onward = (
             trial,
             jnp.maximum(MEMORY * state.scale, jnp.abs(jnp.diag(trial.hessian))),

@@ -1,0 +1,244 @@
+"""`sweep`, `run` and `load`, and the `Study` that they return."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from logit_lab.api.progress import progress_bar
+from logit_lab.errors import InputError
+from logit_lab.problem.problem import Problem
+from logit_lab.problem.referee import TOLERANCE
+from logit_lab.solvers.registry import Contestant, contestants
+from logit_lab.study.comparisons import compare
+from logit_lab.study.config import DEFAULT_SOLVERS, Config, Design, overridden, read_toml
+from logit_lab.study.executors import executor
+from logit_lab.study.folder import Folder, check_usable, locked
+from logit_lab.study.plan import make_plan
+from logit_lab.study.replay import rerun
+from logit_lab.study.results import Results, read_results
+from logit_lab.study.statistics import rank, summarise
+from logit_lab.study.sweep import carry_out
+
+if TYPE_CHECKING:
+    from logit_lab.api.study_plots import Replay, StudyPlots
+
+PathLike = str | os.PathLike[str]
+DEFAULT_FORMATS = ("png", "pdf")
+
+
+class Study:
+    """Judged runs, with their statistics and figures."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+
+    def __repr__(self) -> str:
+        return f"<Study of {sum(arm.count for arm in self.results.arms()):,} runs in {len(self.results.arms())} combinations>"
+
+    @cached_property
+    def runs(self) -> pl.DataFrame:
+        """One row for each run."""
+        return self.results.runs.lazy().collect()
+
+    @cached_property
+    def traces(self) -> pl.DataFrame:
+        """One row for each kept iteration."""
+        return self.results.traces.lazy().collect()
+
+    @cached_property
+    def summary(self) -> pl.DataFrame:
+        """One row for each problem, solver and combination."""
+        return summarise(self.results)
+
+    @cached_property
+    def comparisons(self) -> pl.DataFrame:
+        """Paired differences in success, between solvers and between each factor's levels."""
+        return compare(self.results)
+
+    @property
+    def ranking(self) -> pl.DataFrame:
+        """One ranking across the problems."""
+        return rank(self.summary, list(self.results.manifest.arms[0].levels))
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The contents of `manifest.json`."""
+        return self.results.manifest.model_dump()
+
+    @property
+    def errors(self) -> dict[str, str]:
+        """What each solver that has no runs raised."""
+        return {f"{arm.label} on {arm.problem}": arm.error for arm in self.results.manifest.arms if arm.error}
+
+    @property
+    def findings(self) -> list[str]:
+        """The report's opening sentences."""
+        from logit_lab.report.findings import findings
+
+        return [
+            line
+            for problem in self.results.manifest.problems
+            for line in findings(self.results, problem, self.summary, self.comparisons)
+        ]
+
+    @property
+    def plot(self) -> "StudyPlots":
+        """The figures."""
+        from logit_lab.api.study_plots import StudyPlots
+
+        return StudyPlots(self.results)
+
+    def rejudge(self, tolerance: float) -> "Study":
+        """Return the same runs judged at another tolerance. Nothing is run again."""
+        return Study(self.results.rejudged(tolerance))
+
+    def replay(self, run: int, *, problem: Problem | None = None, solver: Any = None) -> "Replay":
+        """Do one run again, with its whole path. After `load`, a Python function or solver must be given again."""
+        from logit_lab.api.study_plots import Replay
+
+        results, arm = self.results, self.results.row(run)[0]
+        if problem is not None:
+            results = replace(results, problems={arm.problem: problem})
+        if solver is not None:
+            results = replace(results, solvers={arm.solver: contestants([solver])[0].solver})
+        return Replay(rerun(results, run), results)
+
+    def save(self, out: PathLike, formats: str | Iterable[str] = DEFAULT_FORMATS) -> "Study":
+        """Write a results folder, with the report, and return the study as read from there."""
+        with locked(Path(out)) as folder:
+            return _publish(self.results, folder, _checked(formats), None)
+
+
+def _checked(formats: str | Iterable[str]) -> list[str]:
+    from logit_lab.report.page import checked_formats
+
+    return checked_formats(formats)
+
+
+def _publish(results: Results, folder: Folder, formats: list[str], assistant: Executor | None) -> Study:
+    from logit_lab.report.page import write_report
+
+    written = results.write(folder.draft)
+    summary = write_report(written, folder.draft, formats, assistant)
+    folder.publish(written.manifest)
+    study = Study(written.reading(folder.path))
+    study.summary = summary
+    return study
+
+
+def sweep(
+    problem: Problem | Sequence[Problem],
+    solvers: Any = DEFAULT_SOLVERS,
+    starts: Any = 1000,
+    *,
+    seed: int | None = None,
+    distance: tuple[float, float] | None = None,
+    gtol: float = 1e-6,
+    max_evals: int = 1000,
+    tolerance: float = TOLERANCE,
+    vary: Mapping[str, Any] | None = None,
+    title: str = "",
+    out: PathLike | None = None,
+    scheduler: str | None = None,
+    progress: bool | None = None,
+) -> Study:
+    """Run every solver from the same starts, and judge every run.
+
+    `solvers` holds names such as "optax:adam(learning_rate=0.1)", solver objects and Optax objects, or maps
+    labels to them. `starts` is a count, an array with a start in each row, a file, or the keys of a config's
+    `[starts]`; `seed` is 0 by default. With `out`, work is saved there as it is done, and the report is written.
+    """
+    problems = list(problem) if isinstance(problem, list | tuple) else [problem]
+    if not all(isinstance(each, Problem) for each in problems):
+        raise InputError(
+            "sweep takes a Problem, or a list of them. Make one with ll.Problem.from_formula(formula, data)."
+        )
+    keys = (
+        dict(starts)
+        if isinstance(starts, Mapping)
+        else {"count" if isinstance(starts, int | float | np.number) else "file": starts}
+    )
+    keys |= {name: value for name, value in (("seed", seed), ("distance", distance)) if value is not None}
+    stop = {"gtol": gtol, "max_evals": max_evals, "tolerance": tolerance}
+    design = Design.parse({"title": title, "starts": keys, "stop": stop, "vary": vary or {}})
+    return _conduct(problems, contestants(solvers), design, Path(), out, scheduler, progress)
+
+
+def run(
+    config: PathLike | Mapping[str, Any],
+    *,
+    out: PathLike | None = None,
+    data: PathLike | None = None,
+    formula: str | None = None,
+    starts: int | None = None,
+    formats: str | Iterable[str] = DEFAULT_FORMATS,
+    scheduler: str | None = None,
+    progress: bool | None = None,
+    assistant: Executor | None = None,
+) -> Study:
+    """Run a TOML config, or its keys. `data`, `formula` and the number of `starts` replace the config's.
+
+    `assistant` is a process pool that shares the drawing of the report.
+    """
+    keys, folder = (
+        (dict(config), Path()) if isinstance(config, Mapping) else (read_toml(Path(config)), Path(config).parent)
+    )
+    try:
+        settings = Config.parse(overridden(keys, data, formula, starts))
+        entrants = contestants(settings.solvers)
+    except InputError as error:
+        raise InputError(str(error) if isinstance(config, Mapping) else f"{Path(config).name}: {error}") from None
+    if out is not None:
+        check_usable(Path(out))
+    problems = [Problem.from_settings(each, folder) for each in settings.problems]
+    return _conduct(problems, entrants, settings, folder, out, scheduler, progress, formats, assistant)
+
+
+def _conduct(
+    problems: list[Problem],
+    entrants: list[Contestant],
+    design: Design,
+    base: Path,
+    out: PathLike | None,
+    scheduler: str | None,
+    progress: bool | None,
+    formats: str | Iterable[str] = DEFAULT_FORMATS,
+    assistant: Executor | None = None,
+) -> Study:
+    formats = [] if out is None else _checked(formats)
+    plan = make_plan(problems, entrants, design, base)
+    with executor(scheduler) as workers, nullcontext() if out is None else locked(Path(out)) as folder:
+        with progress_bar(sum(len(arm.starts.points) for arm in plan), progress) as advance:
+            results = carry_out(plan, design, workers, folder, advance)
+        study = Study(results) if folder is None else _publish(results, folder, formats, assistant)
+    for label, error in study.errors.items():
+        warnings.warn(f"{label} has no runs, because it raised {error}", stacklevel=3)
+    return study
+
+
+def load(folder: PathLike) -> Study:
+    """Return the study in a results folder."""
+    return Study(read_results(Path(folder)))
+
+
+def report(
+    path: PathLike,
+    formats: str | Iterable[str] = DEFAULT_FORMATS,
+    tolerance: float | None = None,
+    assistant: Executor | None = None,
+) -> Study:
+    """Write a results folder's report again, judging its runs at `tolerance` if one is given."""
+    formats = _checked(formats)
+    load(path)
+    with locked(Path(path)) as folder:
+        results = read_results(folder.path)
+        return _publish(results if tolerance is None else results.rejudged(tolerance), folder, formats, assistant)

@@ -1,0 +1,103 @@
+"""Studies, replays and lists in the terminal. Users' text is never read as markup."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from logit_lab.api.study import Study
+    from logit_lab.api.study_plots import Replay
+
+#: The rows of a path that are printed, from each end.
+PATH_ENDS = 8
+
+
+def line(text: str = "") -> None:
+    """Print one line."""
+    from logit_lab.report.escaping import printable
+
+    print(printable(text))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:
+    """Print a table that cuts nothing short: on a narrow terminal, its headings and last column wrap."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from logit_lab.report.escaping import printable
+
+    cells = [[Text(printable(cell)) for cell in row] for row in rows]
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
+    least = 0
+    for k, (title, side) in enumerate(zip(header, align, strict=True)):
+        width = max([*map(len, title.split()), *(row[k].cell_len for row in cells)]) if k < len(header) - 1 else None
+        grid.add_column(Text(title), justify="left" if side == "l" else "right", width=width, overflow="fold")
+        least += (width or 22) + 2
+    for row in cells:
+        grid.add_row(*row)
+    console = Console()
+    Console(width=max(least, console.width if console.is_terminal else 140)).print(grid)
+
+
+def study(study: "Study", folder: Path) -> None:
+    """Print each problem's summary table, and where the report is."""
+    from logit_lab.report.study_tables import summary_table
+
+    for problem in study.results.manifest.problems:
+        line(f"{problem.name}: {problem.description}; starts {problem.starts}")
+        for note in problem.notes:
+            line(note)
+        summary = summary_table(study.summary.filter(problem=problem.name))
+        line()
+        table(summary.header, summary.rows, summary.align)
+        line()
+    for label, error in study.errors.items():
+        line(f"{label} has no runs, because it raised {error}")
+    line(f"Report: {folder / 'report.html'}")
+
+
+def replay(again: "Replay") -> None:
+    """Print a run's outcome, its cause, and the two ends of its path."""
+    from logit_lab.report.wording import number
+
+    line(again.headline)
+    line(f"outcome: {again.outcome}")
+    line(f"cause: {again.cause}")
+    if not again.identical:
+        line(
+            f"It is not the stored run to the last bit, whose outcome was {again.stored_outcome}: the software or the processor differs."
+        )
+    path = again.path.drop("beta")
+    rows = [[f"{x:,}" if isinstance(x, int) else number(x, 3) for x in row] for row in path.rows()]
+    if len(rows) > 2 * PATH_ENDS + 1:
+        rows[PATH_ENDS:-PATH_ENDS] = [["..."] * path.width]
+    line()
+    table(path.columns, rows, "r" * path.width)
+    line()
+
+
+def offerings() -> None:
+    """Print what configs and flags can name."""
+    from dataclasses import MISSING, fields
+
+    from logit_lab.data.bundled import BUNDLED
+    from logit_lab.problem.functions import FUNCTIONS
+    from logit_lab.solvers import optax_bridge, registry, scipy_bridge
+
+    solvers = []
+    for name, cls in registry.SOLVERS.items():
+        options = ", ".join(field.name + f"={field.default}" * (field.default is not MISSING) for field in fields(cls))
+        solvers.append((name, options, (cls.__doc__ or "").partition("\n")[0]))
+    solvers.append(("optax:<name>", "learning_rate=0.01", ", ".join(sorted(optax_bridge.factories()))))
+    solvers.append(("scipy:<method>", "", ", ".join(scipy_bridge.METHODS)))
+    table(("solver", "options", "method"), solvers, "lll")
+    line()
+    table(
+        ("data set", "formula", "contents"),
+        ((name, each.formula, each.description) for name, each in BUNDLED.items()),
+        "lll",
+    )
+    line()
+    table(("function", "description"), ((name, each.description) for name, each in FUNCTIONS.items()), "ll")

@@ -1,0 +1,136 @@
+"""Why a run ended as it did, in a sentence built from its path."""
+
+import numpy as np
+
+from logit_lab.report.wording import number, plural
+from logit_lab.study.replay import Rerun
+
+#: Beyond this |eta| the slope of the logistic curve is below float64's resolution, and beyond the next `exp` overflows.
+SATURATED = 37
+OVERFLOWS = {"float64": 709, "float32": 88}
+
+
+class _Story:
+    """One method for each outcome."""
+
+    def __init__(self, rerun: Rerun) -> None:
+        self.rerun, self.row, self.causes = rerun, rerun.row, rerun.causes
+        self.first, self.last = rerun.path.row(0, named=True), rerun.path.row(-1, named=True)
+        self.gaps = rerun.path["gap"].to_numpy()
+        self.gap, self.iterations = number(self.last["gap"]), plural(self.row["iterations"], "iteration")
+        self.condition = f"the Hessian's condition number is {number(self.last['condition'])}"
+
+    def solved(self) -> str:
+        unaware = "" if self.row["claimed"] else f", though it stopped on {self.row['stop_reason']} without knowing it"
+        return f"It closed the gap from {number(self.first['gap'])} to {self.gap} in {self.iterations}{unaware}."
+
+    def no_optimum(self) -> str:
+        claim = " It claimed convergence only because the gradient fades on the way." * self.row["claimed"]
+        size = [number(np.abs(each["beta"]).max()) for each in (self.first, self.last)]
+        return f"There is no optimum to find: it came within {self.gap} of the infimum while its largest coefficient went from {size[0]} to {size[1]}.{claim}"
+
+    def local_minimum(self) -> str:
+        return (
+            f"It settled in another basin, with a gap of {self.gap}: the gradient is {number(self.last['grad_norm'])} "
+            f"and the Hessian is positive definite, so no small step leads down."
+        )
+
+    def false_convergence(self) -> str:
+        claim = (
+            f"It claimed convergence with a gap of {self.gap}, above the tolerance of {number(self.rerun.tolerance)}"
+        )
+        gradient, curvature = number(self.last["grad_norm"]), self.row["curvature"]
+        if curvature is not None and curvature < -1e-8 and self.row["stop_reason"] == "gtol":
+            return f"{claim}: the gradient is {gradient} but the Hessian has a negative eigenvalue, so this is a saddle or a maximum."
+        if fault := self._fault():
+            return f"{claim}: the true gradient is {gradient}, but it was given {fault}."
+        if self.row["stop_reason"] == "converged":
+            step = "" if self.last["step"] is None else f" after a step of length {number(self.last['step'])}"
+            return f"{claim}: its own test stopped it{step}, while the gradient was {gradient}, and {self.condition}."
+        return f"{claim}: the gradient, {gradient}, passed the test on ground so flat that it says little, and {self.condition}."
+
+    def overflow(self) -> str:
+        when = "at its start" if self.row["evaluations"] == 1 else f"after {self.iterations}"
+        sentence = f"Its objective was not finite {when}"
+        if self.causes.likelihood == "naive":
+            eta = (
+                ""
+                if self.last["max_eta"] is None
+                else f"; the largest |eta| was {number(self.last['max_eta'])} at its last point"
+            )
+            return f"{sentence}: in {self.causes.dtype} the naive form's exp(eta) overflows beyond {OVERFLOWS[self.causes.dtype]}{eta}."
+        if self.last["step"] is None:
+            return f"{sentence}: the start or the first step lies outside the function's domain or range, at a gap of {self.gap}."
+        return f"{sentence}: the last step had length {number(self.last['step'])}, the gap was {self.gap}, and the next point left the function's domain or range."
+
+    def cycling(self) -> str:
+        lap = self.gaps[-self.row["period"] :]
+        return (
+            f"It returns to the same point every {plural(self.row['period'], 'iteration')}, with steps of length "
+            f"{number(self.last['step'])} and a gap between {number(lap.min())} and {number(lap.max())}{self._blame()}."
+        )
+
+    def oscillating(self) -> str:
+        late = self.gaps[len(self.gaps) * 3 // 4 - 1 :]
+        return (
+            f"Its steps, of length {number(self.last['step'])} at the end, keep overshooting: in its last {plural(len(late) - 1, 'iteration')} the "
+            f"value rose {plural(int((np.diff(late) > 0).sum()), 'time')}, with the gap between {number(late.min())} and {number(late.max())}, "
+            f"where {self.condition}{self._blame()}."
+        )
+
+    def diverged(self) -> str:
+        k = int(np.argmax(self.gaps > self.gaps[0]))
+        at = self.rerun.path.row(k, named=True)
+        sentence = f"At iteration {k} a step of length {number(at['step'])} overshot, and the gap went from {number(self.gaps[k - 1])} to {number(at['gap'])}"
+        if k < len(self.gaps) - 1:
+            sentence += f" and on to {self.gap}"
+        if (self.last["max_eta"] or 0) > SATURATED:
+            sentence += f"; with |eta| up to {number(self.last['max_eta'])} the fitted probabilities round to 0 or 1"
+        ending = ", and the Hessian became singular" if self.row["stop_reason"] == "singular" else ""
+        return f"{sentence}{ending}{self._blame()}."
+
+    def singular(self) -> str:
+        saturated = (self.last["max_eta"] or 0) > SATURATED
+        why = (
+            f", because with |eta| up to {number(self.last['max_eta'])} too few rows still have any curvature"
+            * saturated
+        )
+        return f"After {self.iterations} its linear system could not be solved: {self.condition}{why}{self._blame()}."
+
+    def stalled(self) -> str:
+        tried = self.row["evaluations"] - self.last["evaluations"]
+        how = f"it rejected {plural(tried, 'trial point')} in a row" if tried else "its next step was zero"
+        return f"After {self.iterations} {how}, with a gap of {self.gap} and a gradient of {number(self.last['grad_norm'])}, where {self.condition}{self._blame()}."
+
+    def out_of_budget(self) -> str:
+        half = len(self.gaps) // 2
+        sentence = f"It was too slow: in {self.iterations} the gap went from {number(self.first['gap'])} to {self.gap}, and {self.condition}"
+        if 0 < self.gaps[-1] < self.gaps[half] < np.inf:
+            rate = np.log(self.gaps[half] / self.gaps[-1]) / (len(self.gaps) - 1 - half)
+            more = np.log(self.gaps[-1] / self.rerun.tolerance) / rate if rate else np.inf
+            sentence += f"; at the pace of its second half it needs about {number(more)} more"
+        return f"{sentence}{self._blame()}."
+
+    def _fault(self) -> str:
+        """Return how the solver's objective differed from the true one."""
+        step = self.causes.step
+        faults = {
+            f"finite differences of step {step or 0:g}": step is not None,
+            "float32 arithmetic": self.causes.dtype == "float32",
+            "the naive likelihood": self.causes.likelihood == "naive",
+        }
+        return " and ".join(name for name, present in faults.items() if present)
+
+    def _blame(self) -> str:
+        return f". It was given {self._fault()}" if self._fault() else ""
+
+
+def cause(rerun: Rerun) -> str:
+    """Return the cause of a run's outcome."""
+    return str(getattr(_Story(rerun), rerun.row["outcome"])())
+
+
+def headline(rerun: Rerun) -> str:
+    """Return which run this is, and its outcome."""
+    row = rerun.row
+    return f"Run {row['run']}: {rerun.arm.label} on {row['problem']}, from distance {number(row['distance'])}: {row['outcome']}"

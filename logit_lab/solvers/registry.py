@@ -1,0 +1,204 @@
+"""Solvers by name, and the text `name(option=value)` that is both their spelling and their label."""
+
+import ast
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import MISSING, fields
+from itertools import product
+from typing import Any, NamedTuple, TypeVar
+
+from logit_lab.errors import InputError, unknown
+from logit_lab.solvers import optax_bridge, scipy_bridge
+from logit_lab.solvers.bfgs import BFGS
+from logit_lab.solvers.gradient_descent import ArmijoDescent, GradientDescent
+from logit_lab.solvers.lbfgs import LBFGS
+from logit_lab.solvers.levenberg import LevenbergMarquardt
+from logit_lab.solvers.nelder_mead import NelderMead
+from logit_lab.solvers.newton import IRLS, DampedNewton, Newton
+from logit_lab.solvers.protocol import Solver
+from logit_lab.solvers.trust_region import TrustRegion
+
+BUILT_IN: dict[str, type[Solver]] = {
+    "newton": Newton,
+    "irls": IRLS,
+    "newton-damped": DampedNewton,
+    "trust-region": TrustRegion,
+    "levenberg-marquardt": LevenbergMarquardt,
+    "bfgs": BFGS,
+    "lbfgs": LBFGS,
+    "gd": GradientDescent,
+    "gd-armijo": ArmijoDescent,
+    "nelder-mead": NelderMead,
+}
+SOLVERS = dict(BUILT_IN)
+BRIDGES = {"optax": optax_bridge.by_name, "scipy": scipy_bridge.by_name}
+MOST_VARIANTS = 1000
+MOST_MEMORY = 1000
+
+Class = TypeVar("Class", bound=type[Solver])
+
+
+class Contestant(NamedTuple):
+    """A solver under its label."""
+
+    label: str
+    solver: Solver
+    #: Text that gives this solver again, or None for an object from Python.
+    text: str | None
+
+
+def register_solver(name: str) -> Callable[[Class], Class]:
+    """Return a class decorator that makes a solver available as `name`."""
+    if name in BUILT_IN or not name or set(name) & set("(),: "):
+        raise InputError(f'"{name}" cannot name a new solver: it is taken, or holds a space, colon, comma or bracket.')
+
+    def register(cls: Class) -> Class:
+        SOLVERS[name] = cls
+        return cls
+
+    return register
+
+
+def contestants(entries: Any) -> list[Contestant]:
+    """Return the solvers that a list, a comma-separated text, or a mapping from labels describes."""
+    if isinstance(entries, str):
+        entries = _split(entries)
+    elif isinstance(entries, Mapping) and "name" not in entries:
+        entries = [{"name": entry, "label": label} for label, entry in entries.items()]
+    elif isinstance(entries, Mapping) or hasattr(entries, "init") or not isinstance(entries, Iterable):
+        entries = [entries]
+    found: dict[str, Contestant] = {}
+    for each in (each for entry in entries for each in _expand(entry)):
+        if each.label in found and each.text is not None:
+            raise InputError(f'the solver "{each.label}" is listed twice.')
+        label = f"{each.label} #{len(found) + 1}" if each.label in found else each.label
+        found[label] = each._replace(label=label)
+    if not found:
+        raise InputError("the list of solvers is empty.")
+    return list(found.values())
+
+
+def _split(text: str) -> list[str]:
+    """Split at the commas outside brackets."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "([") - (character in ")]")
+        if character == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part for part in parts if part.strip()]
+
+
+def _expand(entry: Any) -> Iterator[Contestant]:
+    """Yield one solver for each combination of an entry's listed options."""
+    extra = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
+    if "name" not in extra:
+        raise InputError(f'the solver {entry} has no "name".')
+    given, label = extra.pop("name"), extra.pop("label", None)
+    if not isinstance(given, str):
+        made = _from_object(given)
+        yield made._replace(label=str(label or made.label))
+        return
+    name, options = _parse(given)
+    options |= extra
+    choices = [value if isinstance(value, list | tuple) else [value] for value in options.values()]
+    count = math.prod(map(len, choices))
+    if not 0 < count <= MOST_VARIANTS or (label and count > 1):
+        raise InputError(
+            f"{name}: the options make {count:,} solvers. It must be 1 with a label, and 1 to {MOST_VARIANTS:,} without."
+        )
+    for values in product(*choices):
+        chosen = dict(zip(options, values, strict=True))
+        solver = _build(name, chosen)
+        text = given.strip() if not extra and chosen == options else _spell(name, chosen)
+        yield Contestant(str(label or text), solver, text)
+
+
+def _parse(text: str) -> tuple[str, dict[str, Any]]:
+    name, bracket, rest = text.strip().partition("(")
+    if not bracket:
+        return name, {}
+    try:
+        call = ast.parse(f"f({rest[:2000]}", mode="eval").body
+        if not isinstance(call, ast.Call) or call.args or not isinstance(call.func, ast.Name):
+            raise ValueError
+        return name.strip(), {str(word.arg): _literal(word.value) for word in call.keywords}
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        raise InputError(
+            f'cannot read the solver "{text}". Write options as in optax:adam(learning_rate=0.1).'
+        ) from None
+
+
+def _literal(node: ast.expr) -> Any:
+    if isinstance(node, ast.List):
+        return [_literal(item) for item in node.elts]
+    if isinstance(node, ast.Name):
+        return {"true": True, "false": False}.get(node.id.lower(), node.id)
+    return ast.literal_eval(node)
+
+
+def _spell(name: str, options: Mapping[str, Any]) -> str:
+    spelt = (f"{option}={'None' if value is None else json.dumps(value)}" for option, value in options.items())
+    return f"{name}({', '.join(spelt)})" if options else name
+
+
+def _build(name: str, options: dict[str, Any]) -> Solver:
+    for option, value in options.items():
+        if value is not None and not isinstance(value, int | float | str):
+            raise InputError(f"{name}: {option} is {value!r}, but should be a number, a word, true or false.")
+    prefix, _, rest = name.partition(":")
+    if prefix in BRIDGES:
+        return BRIDGES[prefix](rest, options)
+    if name not in SOLVERS:
+        others = [*map("optax:{}".format, optax_bridge.factories()), *map("scipy:{}".format, scipy_bridge.METHODS)]
+        raise InputError(unknown("solver", name, [*SOLVERS, *others]))
+    known = {field.name: field for field in fields(SOLVERS[name])}
+    for option in options.keys() - known.keys():
+        raise InputError(f"{name}: {unknown('option', option, known)}")
+    for option in (option for option, field in known.items() if field.default is field.default_factory is MISSING):
+        if option not in options:
+            raise InputError(f"{name} needs the option {option}.")
+    return SOLVERS[name](
+        **{option: _typed(name, option, str(known[option].type), value) for option, value in options.items()}
+    )
+
+
+def _typed(name: str, option: str, annotation: str, value: Any) -> Any:
+    """Return `value` as its field's type. The numbers of built-in solvers must be positive."""
+    number = isinstance(value, int | float) and not isinstance(value, bool)
+    ours = name in BUILT_IN
+    if "bool" in annotation:
+        fits, wanted = isinstance(value, bool), "true or false"
+    elif "float" in annotation:
+        fits, wanted = (
+            number and abs(value) < 1e300 and (value > 0 or not ours or (option, value) == ("shift", 0)),
+            f"a {'positive ' * ours}number",
+        )
+        value = float(value) if fits else value
+    elif "int" in annotation:
+        fits, wanted = (
+            number and isinstance(value, int) and (0 < value <= MOST_MEMORY or not ours),
+            "a whole number" + f" from 1 to {MOST_MEMORY}" * ours,
+        )
+    else:
+        return value
+    if not fits:
+        raise InputError(f"{name}: {option} is {value!r}, but should be {wanted}.")
+    return value
+
+
+def _from_object(given: Any) -> Contestant:
+    if isinstance(given, Solver):
+        name = next((name for name, cls in SOLVERS.items() if cls is type(given)), type(given).__name__)
+        changed = {field.name: getattr(given, field.name) for field in fields(given)}
+        changed = {
+            field.name: value
+            for field in fields(given)
+            if isinstance(value := changed[field.name], int | float | str) and value != field.default
+        }
+        return Contestant(_spell(name, changed), given, None)
+    if isinstance(given, tuple) and hasattr(given, "update"):
+        return Contestant("optax", optax_bridge.adapt(given), None)
+    raise InputError(f"{given!r} is not a solver. Give a name, an instance of ll.Solver or an Optax optimiser.")

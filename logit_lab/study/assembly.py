@@ -1,0 +1,111 @@
+"""Joining the chunks' facts into the tables of runs and traces, with the referee's verdicts."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+
+from logit_lab.problem import referee
+from logit_lab.study.chunks import Shelf
+from logit_lab.study.manifest import ArmEntry, ProblemEntry
+from logit_lab.study.plan import Arm
+
+#: Starts whose distances are computed at once.
+DISTANCE_BLOCK = 2**16
+
+
+def join(
+    plan: Sequence[Arm], entries: Sequence[ArmEntry], shelves: Sequence[Shelf], tolerance: float
+) -> tuple[list[ProblemEntry], pl.LazyFrame, pl.LazyFrame]:
+    """Number the runs in `entries`, and return the problems' entries, the runs and the traces."""
+    problems, runs, traces = [], [], []
+    next_run = 0
+    for _, group in groupby(zip(plan, entries, shelves, strict=True), lambda item: item[0].setting.problem):
+        members = list(group)
+        arm = members[0][0]
+        whole = [(entry, shelf.in_order()) for _, entry, shelf in members if not entry.error]
+        problem = _problem_entry(arm, [piece.runs for _, pieces in whole for piece in pieces])
+        problems.append(problem)
+        distance = pl.Series(_distances(arm))
+        for entry, pieces in whole:
+            entry.first_run, entry.count = next_run, len(distance)
+            entry.run_seconds = sum(piece.run_seconds for piece in pieces)
+            next_run += entry.count
+            runs.append(judge(pl.concat(piece.runs for piece in pieces), entry, problem, tolerance, distance))
+            run, gap = (pl.col("start") + entry.first_run).alias("run"), _gap("value", problem).alias("gap")
+            traces.append(
+                pl.concat(piece.traces for piece in pieces).select(run, "iteration", "evaluations", gap, "grad_norm")
+            )
+    return problems, pl.concat(runs), pl.concat(traces)
+
+
+def _gap(column: str, problem: ProblemEntry) -> pl.Expr:
+    return referee.gap(pl.col(column), problem.value, problem.scale)
+
+
+def judge(
+    facts: pl.LazyFrame, arm: ArmEntry, problem: ProblemEntry, tolerance: float, distance: pl.Series
+) -> pl.LazyFrame:
+    """Return rows of `runs` from a chunk's facts. `distance` holds that of every start."""
+    measured = facts.with_columns(
+        gap=_gap("value", problem),
+        gap0=_gap("value0", problem),
+        remaining=pl.col("fall").fill_nan(None) / max(problem.scale, abs(problem.value)),
+    )
+    return measured.select(
+        (pl.col("start") + arm.first_run).alias("run"),
+        pl.lit(arm.problem).alias("problem"),
+        pl.lit(arm.solver).alias("solver"),
+        *(pl.lit(level, pl.Float64 if key == "step" else pl.String).alias(key) for key, level in arm.levels.items()),
+        "start",
+        pl.lit(distance).gather(pl.col("start")).alias("distance"),
+        pl.col("beta0", "beta").arr.to_list(),
+        "stop_reason",
+        "claimed",
+        referee.outcome(problem.status != "none", tolerance),
+        *("gap", "grad_norm", "iterations", "evaluations", "n_values", "n_grads", "n_hessians"),
+        *("value", "gap0", "period", "wavering", pl.col("curvature").fill_nan(None), "remaining"),
+    )
+
+
+def _distances(arm: Arm) -> np.ndarray:
+    reference, points = arm.setting.problem.model.reference, arm.starts.points
+    blocks = (
+        points[first : first + DISTANCE_BLOCK] - reference.centre for first in range(0, len(points), DISTANCE_BLOCK)
+    )
+    with np.errstate(over="ignore"):
+        return np.concatenate([np.linalg.norm(np.einsum("sp,rp->rs", block, reference.R), axis=0) for block in blocks])
+
+
+def _problem_entry(arm: Arm, facts: list[pl.LazyFrame]) -> ProblemEntry:
+    problem = arm.setting.problem
+    reference = problem.model.reference
+    status, value, optimum, notes = reference.status, reference.value, reference.centre.tolist(), list(reference.notes)
+    if not problem.model.convex and status != "none" and facts:
+        lowest = (
+            pl.concat(facts).filter(pl.col("value").is_finite() & (pl.col("value") < value)).bottom_k(1, by="value")
+        )
+        for lower, point in lowest.select("value", "beta").collect().rows():
+            if value - lower > referee.NOISE * max(reference.scale, abs(value)):
+                notes.append(
+                    f"A run reached {lower:.10g}, below the {value:.10g} at the centre, from which distances are measured."
+                )
+                status, value, optimum = "best_found", lower, point
+    if problem.n_dropped:
+        notes.append(f"{problem.n_dropped:,} incomplete row{'s were' if problem.n_dropped > 1 else ' was'} left out.")
+    return ProblemEntry(
+        name=problem.name,
+        description=problem.model.describe(),
+        origin=problem.origin,
+        terms=list(problem.terms),
+        unit=problem.model.unit,
+        status=status,
+        value=value,
+        scale=reference.scale,
+        centre=reference.centre.tolist(),
+        optimum=None if status == "none" else optimum,
+        notes=notes,
+        starts=arm.starts.description,
+        plane=arm.starts.plane,
+    )

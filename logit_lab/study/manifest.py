@@ -1,0 +1,114 @@
+"""The manifest: what a study's runs were, and under what conditions they were made."""
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+FORMAT, FORMAT_VERSION = "logit-lab results", 1
+
+
+class Entry(BaseModel):
+    """A part of the manifest."""
+
+    model_config = ConfigDict(defer_build=True)
+
+
+class Plane(Entry):
+    """A grid of starts `origin + u axes[0] + v axes[1]`, with `u` running fastest."""
+
+    size: int
+    labels: list[str]
+    origin: list[float]
+    axes: list[list[float]]
+    ranges: list[list[float]]
+    #: The `u` and `v` of the problem's centre.
+    centre: list[float]
+
+    def coordinates(self) -> np.ndarray:
+        """Return each start's `u` and `v`."""
+        u, v = np.meshgrid(*(np.linspace(low, high, self.size) for low, high in self.ranges))
+        return np.column_stack([u.ravel(), v.ravel()])
+
+    def points(self) -> np.ndarray:
+        """Return the starts."""
+        return np.asarray(self.origin + self.coordinates() @ np.array(self.axes))
+
+
+class ProblemEntry(Entry):
+    """A problem, as the referee saw it."""
+
+    name: str
+    description: str
+    origin: str
+    terms: list[str]
+    unit: str
+    status: Literal["exists", "none", "best_found"]
+    #: The optimum's value `f*`, and the least denominator of a gap.
+    value: float
+    scale: float
+    centre: list[float]
+    #: Where the value is attained. For "best_found", a run may have moved it from the centre.
+    optimum: list[float] | None
+    notes: list[str]
+    data_hash: str | None = None
+    #: The start distribution in words.
+    starts: str
+    plane: Plane | None = None
+
+    @property
+    def goal(self) -> str:
+        """The outcome that counts as arriving."""
+        return "no_optimum" if self.status == "none" else "solved"
+
+
+class ArmEntry(Entry):
+    """One problem, solver and combination of factors. Its runs' ids are `first_run + start`."""
+
+    problem: str
+    solver: str
+    #: The level of each factor that the study varies.
+    levels: dict[str, Any]
+    #: The text that builds the solver, or None if it was a Python object.
+    solver_text: str | None
+    #: The solver's options, with defaults filled in.
+    options: dict[str, Any] = {}
+    lanes: int = 0
+    first_run: int = 0
+    count: int = 0
+    #: How many runs were taken from an earlier command's saved work.
+    reused: int = 0
+    compile_seconds: float = 0.0
+    #: Summed over threads or workers.
+    run_seconds: float = 0.0
+    #: What the solver raised, if it did. It then has no runs.
+    error: str | None = None
+
+    @property
+    def combination(self) -> str:
+        """The levels in words."""
+        return ", ".join(f"step {x:g}" if key == "step" else x for key, x in self.levels.items() if x is not None)
+
+    @property
+    def label(self) -> str:
+        """The solver and the levels."""
+        return f"{self.solver} [{self.combination}]" if self.levels else self.solver
+
+
+class Manifest(Entry):
+    """The contents of `manifest.json`."""
+
+    format: str = FORMAT
+    format_version: int = FORMAT_VERSION
+    created: str
+    #: What `experiment.toml` holds.
+    experiment: dict[str, Any]
+    versions: dict[str, str]
+    hardware: dict[str, Any]
+    compile_seconds: float
+    run_seconds: float
+    wall_seconds: float
+    problems: list[ProblemEntry]
+    arms: list[ArmEntry]
+    #: The files that belong to these results, which alone may be replaced or removed.
+    files: list[str] = []

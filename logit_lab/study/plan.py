@@ -1,0 +1,160 @@
+"""From problems, solvers and a design to the list of work, with every mistake found before any is done."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from logit_lab.errors import InputError
+from logit_lab.likelihood.altered import FiniteDifferences
+from logit_lab.likelihood.objective import Evaluation, Floats, Objective
+from logit_lab.problem.functions import FunctionModel
+from logit_lab.problem.problem import Problem
+from logit_lab.solvers.batch import lane_count
+from logit_lab.solvers.compiling import fingerprint
+from logit_lab.solvers.engine import Rule
+from logit_lab.solvers.protocol import Solver
+from logit_lab.solvers.registry import BRIDGES, BUILT_IN, Contestant
+from logit_lab.study.config import Causes, Design, Stopping
+from logit_lab.study.facts import Job, Objectives
+from logit_lab.study.starts import StartSet, make_starts
+
+MOST_ARMS = 10_000
+#: The most that a study's starts, or one run's matrices, may take, in numbers.
+MOST_NUMBERS = 2 * 10**9
+#: A chunk reads about this many data values if every run uses its whole budget: some seconds' work.
+CHUNK_WORK = 2**36
+MOST_PER_CHUNK = 2**14
+
+
+class Setting:
+    """A problem under one combination of causes."""
+
+    def __init__(self, problem: Problem, causes: Causes) -> None:
+        model = problem.model
+        self.problem, self.causes = problem, causes
+        self.T = None if causes.scaling == "raw" else model.scaling(causes.scaling)
+        given = model.objective(causes.likelihood, self.T)
+        self.objectives = Objectives(
+            given if causes.step is None else FiniteDifferences(given, causes.step), model.stable()
+        )
+        self._smoothness = cache(lambda: model.smoothness(self.T))
+
+    def tune(self, solver: Solver) -> Solver:
+        """Return `solver` with its problem-dependent defaults filled in."""
+        return solver.tuned(self._smoothness)
+
+    def job(self, solver: Solver, stop: Stopping, lanes: int | None = None) -> Job:
+        """Return how to run a tuned `solver` here, by default at this device's lane count."""
+        model = self.problem.model
+        dim = len(model.terms)
+        lanes = lanes or lane_count(solver, self.objectives.judged, dim)
+        return Job(
+            solver,
+            dim,
+            lanes,
+            self.causes.dtype,
+            Rule(stop.gtol, stop.max_evals),
+            self.T,
+            self.causes == Causes(),
+            model.convex,
+        )
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of all that the solvers and the referee are given."""
+        model = self.problem.model
+        if isinstance(model, FunctionModel):
+            code = fingerprint(model.function, np.zeros(len(model.terms)))
+        else:
+            code = repr({key: value for key, value in self.problem.recipe.items() if key != "start"})
+        return digest(code, self.causes, model.convex, self.T, *jax.tree.leaves(self.objectives.judged))
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """One problem, solver and combination, with its starts."""
+
+    setting: Setting
+    contestant: Contestant
+    starts: StartSet
+    #: The solver before it was tuned to the setting.
+    given: Solver
+
+    def identity(self, job: Job) -> str:
+        """Return a hash of what determines this arm's runs, but for their starts and the software."""
+        solver, text = job.solver, self.contestant.text
+        if text is not None and (type(solver) in BUILT_IN.values() or text.partition(":")[0] in BRIDGES):
+            code = text.partition("(")[0].strip() + repr({**vars(solver), "source": None})
+        else:
+            # Code that is not ours may have been edited since.
+            code = fingerprint(
+                lambda objective, x: _first_step(solver, objective, x),
+                self.setting.objectives.judged,
+                np.zeros(job.dim),
+            )
+        return digest(self.setting.identity, code, solver.needs, solver.needs_to_reject, job.lanes, job.rule)
+
+    def ranges(self, job: Job, missing: Sequence[tuple[int, int]], workers: int) -> list[tuple[int, int]]:
+        """Return `missing` cut into equal chunks, which keep `workers` busy and are short enough to lose."""
+        work = (self.setting.objectives.judged.size() + 200 * job.dim) * job.rule.max_evals
+        most = max(4 * job.lanes, min(CHUNK_WORK // work, MOST_PER_CHUNK, 2**16 // job.dim))
+        chunks = []
+        for low, high in missing:
+            parts = math.ceil((high - low) / most)
+            parts = max(parts, min(math.ceil(parts / workers) * workers, (high - low) // job.lanes))
+            edges = np.linspace(low, high, parts + 1).round().astype(int).tolist()
+            chunks += list(zip(edges[:-1], edges[1:], strict=True))
+        return chunks
+
+
+def _first_step(solver: Solver, objective: Objective, x: Floats) -> Any:
+    trial = Evaluation(
+        *jax.tree.map(lambda part: part[0], objective.evaluate(jax.numpy.asarray(x)[None], {*solver.needs, "gradient"}))
+    )
+    return solver.bound(objective).step(solver.init(trial.point), trial)
+
+
+def digest(*parts: Any) -> str:
+    """Return a hash of arrays by their bytes, and of anything else by its `repr`."""
+    hashed = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray | jax.Array):
+            hashed.update(np.ascontiguousarray(part).view(np.uint8))
+            part = part.shape
+        hashed.update(repr(part).encode())
+    return hashed.hexdigest()
+
+
+def make_plan(problems: Sequence[Problem], entrants: Sequence[Contestant], design: Design, folder: Path) -> list[Arm]:
+    """Return the arms, in the order of their runs."""
+    combinations = design.vary.combinations()
+    count = len(problems) * len(entrants) * len(combinations)
+    if not 0 < count <= MOST_ARMS:
+        raise InputError(
+            f"the problems, solvers and factors make {count:,} combinations. It must be 1 to {MOST_ARMS:,}."
+        )
+    numbers = design.starts.number() * sum(len(problem.terms) for problem in problems)
+    if numbers > MOST_NUMBERS:
+        raise InputError(
+            f"the starts alone would take {8e-9 * numbers:,.0f} GB. The limit is {8e-9 * MOST_NUMBERS:.0f} GB."
+        )
+    arms, names = [], set()
+    for number, problem in enumerate(problems, 1):
+        if problem.name in names:
+            problem = replace(problem, name=f"{problem.name} #{number}")
+        names.add(problem.name)
+        settings = [Setting(problem, causes) for causes in combinations]
+        starts = make_starts(design.starts, problem.model, folder)
+        arms += [
+            Arm(setting, entrant._replace(solver=setting.tune(entrant.solver)), starts, entrant.solver)
+            for entrant in entrants
+            for setting in settings
+        ]
+    return arms

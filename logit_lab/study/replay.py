@@ -1,0 +1,111 @@
+"""Running one run again, with its whole path."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from logit_lab.errors import InputError
+from logit_lab.likelihood.objective import Floats
+from logit_lab.problem import referee
+from logit_lab.problem.model import Model
+from logit_lab.problem.regression import Regression
+from logit_lab.solvers.batch import evaluate
+from logit_lab.study.assembly import judge
+from logit_lab.study.config import Causes, Vary
+from logit_lab.study.facts import compute
+from logit_lab.study.manifest import ArmEntry, ProblemEntry
+from logit_lab.study.plan import Setting
+from logit_lab.study.results import Results
+
+
+@dataclass(frozen=True, eq=False)
+class Rerun:
+    """A run, done again at its study's lane count from its stored start."""
+
+    arm: ArmEntry
+    problem: ProblemEntry
+    causes: Causes
+    #: Its row of `runs`, as found now and as stored.
+    row: dict[str, Any]
+    stored: dict[str, Any]
+    #: A row for each iteration: `evaluations`, `gap`, `grad_norm`, `step`, `condition`, `max_eta` and `beta`.
+    path: pl.DataFrame
+    tolerance: float
+
+    @property
+    def identical(self) -> bool:
+        """Whether it ended as the stored run did, to the last bit."""
+        same = all(self.row[key] == self.stored[key] for key in ("outcome", "evaluations"))
+        return same and np.array_equal(self.row["beta"], self.stored["beta"], equal_nan=True)
+
+
+def rerun(results: Results, run: int) -> Rerun:
+    """Return the run with this id, done again."""
+    arm, stored = results.row(run)
+    entry, problem = results.entry(arm.problem), results.problem(arm.problem)
+    if len(problem.terms) != len(entry.terms):
+        raise InputError(
+            f'the problem given has {len(problem.terms)} coefficients, but "{entry.name}" had {len(entry.terms)}.'
+        )
+    combinations = Vary.parse(results.manifest.experiment["vary"]).combinations()
+    causes = next(each for each in combinations if arm.levels.items() <= each._asdict().items())
+    setting = Setting(problem, causes)
+    job = setting.job(setting.tune(results.solver(arm)), results.stop, arm.lanes)
+    start, tolerance = np.array([stored["beta0"]]), results.stop.tolerance
+
+    facts = compute(job, setting.objectives, start, 0, np.ones(1, bool)).runs
+    row = judge(facts.lazy(), arm, entry, tolerance, pl.Series([stored["distance"]])).collect().row(0, named=True)
+    record, points = job.run(setting.objectives, start, lambda start, *_: np.ones(len(start), bool)).visits
+    new = np.append(True, np.diff(record.iteration) > 0)
+    with np.errstate(all="ignore"):
+        columns = {
+            "iteration": record.iteration[new].astype(int),
+            "evaluations": record.evaluations[new].astype(int),
+            "gap": record.value[new],
+            "grad_norm": record.grad_norm[new],
+            "step": np.append(np.nan, np.hypot.reduce(np.diff(points[new], axis=0), axis=1, initial=0)),
+            "condition": [_condition(setting, point) for point in points[new]],
+            "max_eta": _largest_predictor(problem.model, points[new]),
+            "beta": points[new],
+        }
+    path = pl.DataFrame(columns).with_columns(
+        referee.gap(pl.col("gap"), entry.value, entry.scale).alias("gap"),
+        pl.col("step", "max_eta").fill_nan(None),
+        pl.col("beta").arr.to_list(),
+    )
+    return Rerun(arm, entry, causes, row | {"run": run, "start": stored["start"]}, stored, path, tolerance)
+
+
+def _condition(setting: Setting, point: Floats) -> float:
+    """Return the exact Hessian's condition number, in the coordinates that the solver works in."""
+    H = evaluate(setting.objectives.judged, point[None], ("hessian",)).hessian[0]
+    H = H if setting.T is None else setting.T.T @ H @ setting.T
+    sizes = np.abs(np.linalg.eigvalsh(H)) if np.isfinite(H).all() else np.zeros(1)
+    return float(sizes.max() / sizes.min()) if sizes.min() > 0 else np.inf
+
+
+def _largest_predictor(model: Model, points: Floats) -> Floats:
+    if not isinstance(model, Regression):
+        return np.full(len(points), np.nan)
+    X, offset = model.spec.X, 0 if model.spec.offset is None else model.spec.offset
+    return np.array([np.abs(point.reshape(-1, X.shape[1]) @ X.T + offset).max() for point in points])
+
+
+def typical_failures(results: Results) -> dict[str, int]:
+    """Return a run for each way of failing: at the median distance, in the arm that fails so most often."""
+    most: dict[str, tuple[int, ArmEntry]] = {}
+    for arm in results.arms():
+        for outcome, count in results.of(arm, "outcome").to_series().value_counts().rows():
+            if outcome != "solved" and count > most.get(outcome, (0,))[0]:
+                most[outcome] = count, arm
+    runs = {}
+    for outcome in (name for name in referee.OUTCOMES if name in most):
+        count, arm = most[outcome]
+        runs[outcome] = (
+            results.of(arm, "run", "distance", "outcome")
+            .filter(outcome=outcome)
+            .sort("distance", "run")["run"][count // 2]
+        )
+    return runs

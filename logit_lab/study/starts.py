@@ -1,0 +1,229 @@
+"""Starting points. Start `i` depends only on the problem, the seed and `i`."""
+
+import math
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from logit_lab.data.tables import load_table
+from logit_lab.errors import InputError, listing, unknown
+from logit_lab.likelihood.objective import Floats
+from logit_lab.problem.model import Model
+from logit_lab.problem.settings import Number, Settings
+from logit_lab.solvers.batch import evaluate
+from logit_lab.study.manifest import Plane
+
+#: Starts are drawn in whole blocks, so that none depends on how many are asked for.
+BLOCK = 512
+MOST_STARTS, MOST_SIZE = 10**8, 4096
+Range = tuple[Number, Number]
+#: The keys that each kind of starts reads.
+_KEYS = {
+    "distance": {"count", "seed", "distance"},
+    "normal": {"count", "seed", "scale"},
+    "uniform": {"count", "seed", "box"},
+    "sobol": {"count", "seed", "box"},
+    "least-squares": {"count", "seed", "scale"},
+    "grid": {"size", "plane", "reach", "box"},
+    "file": {"file"},
+}
+
+
+class Starts(Settings):
+    """A config's `[starts]`."""
+
+    kind: Literal["distance", "normal", "uniform", "sobol", "least-squares", "grid", "file"] = "distance"
+    count: Annotated[int, Field(ge=1, le=MOST_STARTS)] = 1000
+    seed: Annotated[int, Field(ge=0)] = 0
+    distance: Range = (0.1, 100.0)
+    #: The standard deviation of normal coefficients (default 1), or of factors about 1 on the least-squares estimate.
+    scale: Annotated[Number, Field(ge=0)] | None = None
+    #: One range for all coefficients (default -1 to 1), or one for each.
+    box: Range | list[Range] | None = None
+    size: Annotated[int, Field(ge=2, le=MOST_SIZE)] = 128
+    #: Two coefficients, or "hessian". By default the first for two-parameter problems, and else the second.
+    plane: tuple[str, str] | Literal["hessian"] | None = None
+    #: The distance from the centre to a grid's edges, unless it has a box.
+    reach: Annotated[Number, Field(gt=0)] = 8.0
+    #: A table or `.npy` file with a start in each row or, from Python, such an array.
+    file: Any = None
+    #: At most this many runs of each combination keep a trace. `replay` recovers any other's.
+    traced: Annotated[int, Field(ge=1)] = 20_000
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_file_implies_its_kind(cls, given: Any) -> Any:
+        return {"kind": "file", **given} if isinstance(given, dict) and "file" in given else given
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for key in sorted(self.model_fields_set - {"kind", "traced", "seed", *_KEYS[self.kind]}):
+            raise ValueError(f'the key "{key}" does not go with kind = "{self.kind}".')
+        if not 0 < self.distance[0] <= self.distance[1]:
+            raise ValueError("distance must be a low and a high value, both above 0.")
+        if self.box is not None and (not self.box or (np.diff(self.box) <= 0).any()):
+            raise ValueError("each range of the box must be a low and a higher value.")
+        if self.kind == "file" and self.file is None:
+            raise ValueError('kind = "file" needs the key "file".')
+        return self
+
+    def filled_in(self) -> dict[str, Any]:
+        """Return the keys that matter for this kind, defaults included."""
+        return self.model_dump(include={"kind", "traced", *_KEYS[self.kind]} - {"file"}, exclude_none=True)
+
+    def number(self) -> int:
+        """Return how many starts there will be, unless they are in a file."""
+        alone = self.kind == "least-squares" and not self.scale
+        return self.size**2 if self.kind == "grid" else 1 if alone else self.count
+
+
+class StartSet(NamedTuple):
+    """A problem's starts."""
+
+    points: Floats
+    #: Completes "1,000 starts ...".
+    description: str
+    #: Whether each one's runs keep a trace.
+    traced: np.ndarray
+    plane: Plane | None = None
+
+
+def make_starts(settings: Starts, model: Model, folder: Path) -> StartSet:
+    """Return the starts of `model`. A file's path is relative to `folder`."""
+    if settings.kind == "grid":
+        plane = _plane(settings, model)
+        points = plane.points()
+        # An odd stride spreads the traced runs over the whole grid.
+        traced = np.arange(len(points)) % (math.ceil(len(points) / settings.traced) | 1) == 0
+        return StartSet(points, f"on a {settings.size} x {settings.size} grid", traced, plane)
+    points, description = _draw(settings, model, folder)
+    return StartSet(points, description, np.arange(len(points)) < settings.traced)
+
+
+def _draw(settings: Starts, model: Model, folder: Path) -> tuple[Floats, str]:
+    p, count = len(model.terms), settings.number()
+
+    def blocks(draw: Callable[[np.random.Generator], Floats]) -> Floats:
+        points = np.empty((math.ceil(count / BLOCK), BLOCK, p))
+        for k, block in enumerate(points):
+            block[:] = draw(np.random.default_rng([settings.seed, k]))
+        return points.reshape(-1, p)[:count]
+
+    if settings.kind == "file":
+        return _read(settings.file, model.terms, folder), "given by the user"
+    if settings.kind == "normal":
+        scale = 1.0 if settings.scale is None else settings.scale
+        return blocks(
+            lambda random: random.normal(0, scale, (BLOCK, p))
+        ), f"with normal coefficients of standard deviation {scale:g}"
+    if settings.kind == "least-squares":
+        factors = blocks(lambda random: random.normal(1, settings.scale or 0, (BLOCK, p)))
+        factors[0] = 1
+        times = f" times normal factors of mean 1 and standard deviation {settings.scale:g}" if settings.scale else ""
+        return factors * model.least_squares(), f"at the least-squares estimate{times}"
+    if settings.kind == "distance":
+        reference, (near, far) = model.reference, settings.distance
+
+        def around(random: np.random.Generator) -> Floats:
+            direction = random.standard_normal((BLOCK, len(reference.R)))
+            distance = near * (far / near) ** random.random(BLOCK)
+            direction *= (distance / np.sqrt(np.einsum("ij,ij->i", direction, direction)))[:, None]
+            return reference.centre + direction @ reference.T.T
+
+        return blocks(around), f"at {near:g} to {far:g} {model.unit}"
+    low, high = _box(settings.box or (-1.0, 1.0), p).T
+    unit = (
+        blocks(lambda random: random.random((BLOCK, p)))
+        if settings.kind == "uniform"
+        else _sobol(count, p, settings.seed)
+    )
+    where = f"from {low[0]:g} to {high[0]:g}" if np.ptp(low) == np.ptp(high) == 0 else "given"
+    return low + unit * (high - low), f"in the {'uniform' if settings.kind == 'uniform' else 'Sobol'} box {where}"
+
+
+def _sobol(count: int, p: int, seed: int) -> Floats:
+    from scipy.stats import qmc
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # SciPy would like a power of two.
+        return np.asarray(qmc.Sobol(p, rng=seed).random(count))
+
+
+def _box(box: Range | list[Range], p: int) -> Floats:
+    if isinstance(box, list) and len(box) != p:
+        raise InputError(f"starts.box has {len(box)} ranges, but needs one, as [low, high], or {p}.")
+    return np.broadcast_to(np.array(box, float), (p, 2))
+
+
+def _read(source: Any, terms: tuple[str, ...], folder: Path) -> Floats:
+    name = "the array of starts"
+    if isinstance(source, str | Path):
+        source = folder / source
+        name = source.name
+    try:
+        if isinstance(source, Path) and source.suffix == ".npy":
+            source = np.load(source, allow_pickle=False)
+        elif isinstance(source, Path) or hasattr(source, "columns"):
+            source = _in_order(load_table(source).frame, terms, name)
+        points = np.array(source, float, ndmin=2)
+    except InputError:
+        raise
+    except (TypeError, ValueError, OSError, EOFError) as error:
+        raise InputError(f"{name} must hold only numbers: {error}") from None
+    if points.ndim != 2 or points.shape[1] != len(terms) or not len(points):
+        raise InputError(
+            f"{name} has shape {points.shape}, but needs a row for each start and {len(terms)} columns: {listing(terms)}."
+        )
+    for row in np.flatnonzero(~np.isfinite(points).all(axis=1))[:1]:
+        raise InputError(f"{name}: start {row + 1} has a missing or infinite value.")
+    return np.ascontiguousarray(points)
+
+
+def _in_order(frame: Any, terms: tuple[str, ...], name: str) -> Any:
+    """Return a table's columns in the order of the terms that its header names."""
+    columns = {column.casefold(): column for column in frame.columns} | {column: column for column in frame.columns}
+    found = [columns.get(term) or columns.get(term.casefold()) for term in terms]
+    if None in found:
+        raise InputError(f'{name} has no column "{terms[found.index(None)]}". Its header must name {listing(terms)}.')
+    return frame.select(frame[column] for column in found).to_numpy()
+
+
+def _plane(settings: Starts, model: Model) -> Plane:
+    reference, p = model.reference, len(model.terms)
+    if p < 2:
+        raise InputError("a grid of starts needs at least two coefficients.")
+    choice = settings.plane or (model.terms if p == 2 else "hessian")
+    origin = reference.centre.copy()
+    if choice == "hessian":
+        H = evaluate(model.stable(), origin[None], ("hessian",)).hessian[0]
+        # Among the directions that move the predictor at all.
+        span = np.linalg.qr(reference.T)[0]
+        axes = (span @ np.linalg.eigh(span.T @ H @ span)[1][:, [-1, 0]]).T
+        axes *= (
+            np.sign(axes[[0, 1], np.abs(axes).argmax(axis=1)])[:, None]
+            / np.linalg.norm(axes @ reference.R.T, axis=1)[:, None]
+        )
+        labels = [f"{which} direction ({model.unit})" for which in ("stiffest", "softest")]
+        middle, reach = np.zeros(2), np.full(2, settings.reach)
+    else:
+        for term in set(choice) - set(model.terms):
+            raise InputError(f"starts.plane: {unknown('coefficient', term, model.terms)}")
+        if choice[0] == choice[1]:
+            raise InputError("starts.plane must name two different coefficients.")
+        labels, places = list(choice), [model.terms.index(term) for term in choice]
+        axes, middle = np.eye(p)[places], origin[places]
+        origin[places] = 0
+        # Wide enough to hold the whole ellipse of that distance.
+        reach = settings.reach * np.linalg.norm(np.linalg.pinv(reference.R[:, places]), axis=1)
+    ranges = np.column_stack([middle - reach, middle + reach]) if settings.box is None else _box(settings.box, 2)
+    return Plane(
+        size=settings.size,
+        labels=labels,
+        origin=origin.tolist(),
+        axes=axes.tolist(),
+        ranges=ranges.tolist(),
+        centre=middle.tolist(),
+    )

@@ -1,0 +1,120 @@
+"""Carrying out a plan: computing the chunks that are missing, and joining all into judged results."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from itertools import zip_longest
+from typing import Any
+
+import polars as pl
+
+from logit_lab.errors import InputError
+from logit_lab.study import assembly
+from logit_lab.study.chunks import DiskShelf, Shelf
+from logit_lab.study.config import Design
+from logit_lab.study.executors import Task, Threads
+from logit_lab.study.folder import Folder
+from logit_lab.study.manifest import ArmEntry, Manifest
+from logit_lab.study.plan import Arm, digest
+from logit_lab.study.results import Results
+
+
+def carry_out(
+    plan: Sequence[Arm], design: Design, executor: Threads, folder: Folder | None, done: Callable[[int], None]
+) -> Results:
+    """Return the results of `plan`. With a folder, work is saved there as it is done, and taken from there."""
+    began, environment = time.perf_counter(), executor.environment()
+    entries = [_entry(arm, design) for arm in plan]
+    shelves = [Shelf(arm.starts) for arm in plan]
+    queues: list[list[tuple[int, Task]]] = []
+    # With many arms, each worker can have its own.
+    sharers = executor.workers if len(plan) < 4 * executor.workers else 1
+    for k, (arm, entry) in enumerate(zip(plan, entries, strict=True)):
+        solver, objectives, (points, _, traced, _) = arm.contestant.solver, arm.setting.objectives, arm.starts
+        try:
+            job = arm.setting.job(solver, design.stop, executor.lanes(solver, objectives, points.shape[1]))
+            key = folder and digest(arm.identity(job), environment.identity)[:24]
+        except Exception as error:
+            entry.error = _describe(error)
+            continue
+        if folder and key:
+            shelves[k] = DiskShelf(arm.starts, folder.chunks / key, folder.scratch)
+        entry.lanes, entry.reused = job.lanes, sum(piece.high - piece.low for piece in shelves[k].pieces)
+        done(entry.reused)
+        ranges = arm.ranges(job, shelves[k].missing(), sharers)
+        queues.append([(k, Task(job, objectives, points[low:high], low, traced[low:high])) for low, high in ranges])
+
+    # Taking the arms in turn lets one compile while another runs.
+    work = [item for turn in zip_longest(*queues) for item in turn if item]
+    with closing(executor.results([task for _, task in work], done)) as finished:
+        for number, chunk in finished:
+            k, task = work[number]
+            if isinstance(chunk, Exception):
+                entries[k].error = _describe(chunk)
+            else:
+                shelves[k].add(task.first, chunk)
+                entries[k].compile_seconds = max(entries[k].compile_seconds, chunk.compile_seconds)
+    if all(entry.error for entry in entries):
+        raise InputError(f"{entries[0].label} raised {entries[0].error}")
+
+    problems, runs, traces = assembly.join(plan, entries, shelves, design.stop.tolerance)
+    experiment, inputs = _experiment(plan, design)
+    manifest = Manifest(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        experiment=experiment,
+        versions=environment.versions,
+        hardware=environment.hardware,
+        compile_seconds=sum(entry.compile_seconds for entry in entries),
+        run_seconds=sum(entry.run_seconds for entry in entries),
+        wall_seconds=time.perf_counter() - began,
+        problems=problems,
+        arms=entries,
+    )
+    at_hand = {arm.setting.problem.name: arm.setting.problem for arm in plan}
+    objects = {arm.contestant.label: arm.given for arm in plan}
+    if folder:
+        return Results(manifest, runs, traces, inputs, at_hand, objects)
+    collected = pl.collect_all([runs, traces], engine="in-memory")
+    return Results(manifest, collected[0], collected[1], inputs, at_hand, objects)
+
+
+def _describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
+
+
+def _entry(arm: Arm, design: Design) -> ArmEntry:
+    label, solver, text = arm.contestant
+    options = {**vars(solver), **getattr(solver, "numbers", {})}
+    return ArmEntry(
+        problem=arm.setting.problem.name,
+        solver=label,
+        levels={key: getattr(arm.setting.causes, key) for key in design.vary.factors},
+        solver_text=text,
+        options={name: value for name, value in options.items() if isinstance(value, int | float | str)},
+    )
+
+
+def _experiment(plan: Sequence[Arm], design: Design) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return a config that runs the plan again from a results folder, and the tables that it names there."""
+    inputs: dict[str, Any] = {}
+    problems = []
+    for number, problem in enumerate(dict.fromkeys(arm.setting.problem for arm in plan), 1):
+        problems.append({"name": problem.name, **problem.recipe})
+        if problem.table is not None:
+            problems[-1]["data"] = f"data/problem-{number}.parquet"
+            inputs[problems[-1]["data"]] = problem.table
+    starts = design.starts.filled_in()
+    if design.starts.kind == "file":
+        starts["file"] = "data/starts.npy"
+        inputs[starts["file"]] = plan[0].starts.points
+    solvers = {label: text or label for label, _, text in (arm.contestant for arm in plan)}
+    varied = {*design.vary.factors, *(["step"] if "finite" in design.vary.derivatives else [])}
+    return {
+        "title": design.title,
+        "solvers": [text if text == label else {"name": text, "label": label} for label, text in solvers.items()],
+        "problems": problems,
+        "starts": starts,
+        "stop": design.stop.model_dump(),
+        "vary": design.vary.model_dump(include=varied),
+    }, inputs
