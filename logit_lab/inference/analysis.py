@@ -17,6 +17,7 @@ from logit_lab.inference.profile import Profile
 from logit_lab.inference.statistics import deviances, log_likelihood
 from logit_lab.likelihood.objective import Floats, Objective
 from logit_lab.problem.response import Coded
+from logit_lab.problem.threads import one_blas_thread
 from logit_lab.solvers.batch import evaluate
 
 
@@ -136,6 +137,7 @@ class Analysis(ABC):
         return Estimate(self.terms, self.optimum.beta, root * np.sqrt(dispersion), self.df_residual)
 
     @cached_property
+    @one_blas_thread()
     def robust(self) -> Estimate:
         """The estimate with White's HC0 covariance, which treats each row as one independent draw."""
         L = self.unit_root

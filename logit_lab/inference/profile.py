@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from logit_lab.errors import ConvergenceError
 from logit_lab.likelihood.altered import Affine
 from logit_lab.likelihood.objective import Floats, Objective
-from logit_lab.problem.refine import LARGE, Chord, newton_for, refine
+from logit_lab.problem.refine import LARGE, Refining, Whitened, has_dear_hessian, refine
 from logit_lab.problem.threads import one_blas_thread
 from logit_lab.solvers.batch import evaluate
 
@@ -20,6 +20,8 @@ SETTLED = 1e-8
 LAST_STEP = 1e-5
 #: A search doubles its distance so often before it calls a limit infinite.
 DOUBLINGS = 60
+#: A point counts as near a limit if the root of its rise is within this share of the critical one.
+NEAR = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,28 +57,33 @@ class Profile:
 
     def _along(self, point: Floats, line: Floats, free: Floats, whitened: bool = False) -> Callable[[float], float]:
         """Return the root of the profile's rise at `point + c line`, scaled and shifted to be zero at a limit."""
-        bend = np.zeros(free.shape[1])
+        path = {0.0: np.zeros(free.shape[1])}
 
         def excess(c: float) -> float:
-            nonlocal bend
-            value, moved = self._least(Affine(self.objective, free, point + c * line), c**2 * bend, whitened)
-            if whitened and np.isfinite(value):
-                # The constrained minima leave the line along a parabola, which gives the next start.
-                bend = moved / c**2 if c <= 2 else 0 * moved
-            return float(np.sqrt(2 * max(value - self.value, 0)) / self.critical - 1) if np.isfinite(value) else np.inf
+            # The constrained minima leave the line along a parabola. Following them keeps to one valley.
+            near = min(path, key=lambda known: abs(known - c))
+            start = path[near] * (c / near if near else 0) ** (2 if c <= 2 else 1)
+            value, moved = self._least(Affine(self.objective, free, point + c * line), start, whitened)
+            found = float(np.sqrt(2 * max(value - self.value, 0)) / self.critical - 1)
+            if whitened and found < NEAR:
+                path[c] = moved
+            return found
 
         return excess
 
     def _least(self, constrained: Affine, start: Floats, whitened: bool) -> tuple[float, Floats]:
         if not len(start):
-            return float(evaluate(self.objective, np.asarray(constrained.origin)[None], ("value",)).value[0]), start
+            value = evaluate(self.objective, np.asarray(constrained.origin)[None], ("value",)).value[0]
+            return float(value) if np.isfinite(value) else np.inf, start
         enough = SETTLED * self.critical**2
-        solvers = [(newton_for(self.objective, len(start))(enough=enough), 500)]
-        if whitened and self.objective.size() >= LARGE:
-            solvers.insert(0, (Chord(enough=enough), 12))
+        solvers = [(Refining(enough=enough), 500)]
+        if has_dear_hessian(self.objective, len(start) + 1):
+            solvers = [(Whitened(enough=enough), 1000)]
+        elif whitened and self.objective.size() >= LARGE:
+            solvers.insert(0, (Whitened(enough=enough), 20))
         for solver, budget in solvers:
             end = refine(constrained, start, solver, budget)
-            if end.decrement <= 100 * enough or end.converged:
+            if np.isfinite(end.value) and (end.decrement <= 100 * enough or end.converged):
                 return end.value - end.decrement / 2, end.point + end.step
             start = end.point
         # Such a point is taken to be far outside; `_reach` refuses a limit that rests on it.
@@ -92,7 +99,7 @@ def _reach(excess: Callable[[float], float], at_zero: float) -> float:
             known[c] = min(excess(c), 1e6)
         return known[c]
 
-    last, c = 0.0, 1.0
+    last, c, jumps = 0.0, 1.0, 0
     for _ in range(6):
         slope = (at(c) - at(last)) / (c - last)
         if not abs(at(c)) < slope * c / 2:
@@ -104,8 +111,14 @@ def _reach(excess: Callable[[float], float], at_zero: float) -> float:
         if beyond := [c for c, value in known.items() if value >= 0]:
             inside = max((c for c in known if c < min(beyond)), default=None)
             c = 0.0 if inside is None else float(brentq(at, inside, min(beyond), xtol=1e-14, rtol=1e-8))
-            if abs(at(c)) > 0.05:
-                raise ConvergenceError('a profile interval did not converge. "wald" intervals need no search.')
-            return c
-        at(2 * max(known))
+            if abs(at(c)) <= NEAR:
+                return c
+            # A jump: the fits beyond it failed or found a worse valley. Try again, from this side's.
+            known = {place: value for place, value in known.items() if value < 0}
+            jumps += 1
+            if jumps > 8 or not known:
+                break
+        at(max(known) * (1.1 if jumps else 2) or 1.0)
+    if jumps:
+        raise ConvergenceError('a profile interval did not converge. "wald" intervals need no search.')
     return np.inf

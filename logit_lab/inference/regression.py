@@ -138,10 +138,13 @@ class RegressionAnalysis(Analysis):
         p = len(design.columns)
         aliased = np.setdiff1d(np.arange(p), basis.kept)
         direction, tie, span = np.zeros(len(self.terms)), 0.0, np.zeros((len(self.terms), 0))
+        centre = design.X.mean(axis=0) * design.intercept
         if separation:
             moves = np.isin(np.arange(len(self.terms)), list(separation.infinite))
             direction = separation.T @ separation.widest * moves
             span = separation.T @ separation.span * moves[:, None]
+            # Centring a column whose coefficient is infinite would make every row's term so.
+            centre[1:] *= ~moves.reshape(-1, p)[:, 1:].any(axis=0)
             # The least margin of a separated row is 1.
             tie = min(0.5, 1e-9 * float(np.linalg.norm(separation.widest)))
         return LinearPredictor(
@@ -150,7 +153,7 @@ class RegressionAnalysis(Analysis):
             classes=self._classes(),
             estimate=self.estimate,
             terms={label: [block.start, block.stop] for label, block in design.terms.items()},
-            centre=design.X.mean(axis=0) * design.intercept,
+            centre=centre,
             redundancies=np.eye(p)[:, aliased] - basis.T @ basis.R[:, aliased],
             direction=direction,
             tie=tie,

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import fdtrc, gammaln, xlogy
+from scipy.special import fdtrc, gammaln
 
 from logit_lab.inference.rowwise import row_losses
 from logit_lab.likelihood.objective import Floats
@@ -18,8 +18,8 @@ def saturated_losses(coded: Coded) -> Floats:
 
 
 def _entropy(counts: Floats) -> Floats:
-    total = counts.sum(axis=-1, keepdims=True)
-    return np.asarray(-xlogy(counts, counts / np.where(total > 0, total, 1)).sum(axis=-1))
+    others = counts.sum(axis=-1, keepdims=True) - counts
+    return np.asarray((counts * np.log1p(others / np.where(counts > 0, counts, 1))).sum(axis=-1))
 
 
 def deviances(coded: Coded, eta: Floats, y: Floats) -> tuple[Floats, Floats]:

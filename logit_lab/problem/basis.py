@@ -16,7 +16,32 @@ ROUNDING = 1e-11
 WELL_CONDITIONED = 1e-8
 #: A column whose root mean square is so many times its typical deviation is ruled by a few outliers.
 WILD = 1e3
+#: A column that keeps less than this share of its size may be far from zero within groups.
+FAR = 1e-4
 ROWS_AT_ONCE, SAMPLE = 2048, 128
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Subtracts multiples of 0/1 columns from later ones, so that a column far from zero keeps its digits."""
+
+    #: The multiples of the intercept.
+    centre: Floats
+    #: The other 0/1 columns, and a row of multiples for each.
+    groups: NDArray[np.intp]
+    by_group: Floats
+
+    def __call__(self, X: Floats) -> Floats:
+        """Return `X matrix`, with no rounding beyond that of the result."""
+        return X - (self.centre + X[:, self.groups] @ self.by_group if len(self.groups) else self.centre)
+
+    @property
+    def matrix(self) -> Floats:
+        """The unit triangular matrix of the change."""
+        matrix = np.eye(len(self.centre))
+        matrix[0] -= self.centre
+        matrix[self.groups] -= self.by_group
+        return matrix
 
 
 @dataclass(frozen=True)
@@ -29,15 +54,14 @@ class Basis:
     T: Floats
     #: Coordinates from coefficients, `z = R beta`.
     R: Floats
-    #: Subtracted from the rows first, so that a column far from zero keeps its digits.
-    shift: Floats
+    shift: Shift
     shifted_T: Floats
     #: The rounding error of an entry of `columns`.
     noise: float
 
     def columns(self, X: Floats) -> Floats:
         """Return `X T`."""
-        return np.asarray((self.shifted_T.T @ (X - self.shift).T).T)
+        return np.asarray((self.shifted_T.T @ self.shift(X).T).T)
 
 
 def find_basis(
@@ -49,25 +73,21 @@ def find_basis(
     """
     p, present = X.shape[1], np.flatnonzero(weights)
     sample = X[present[:: -(-len(present) // SAMPLE)]]
-    shift = np.zeros(p)
+    shift = Shift(np.zeros(p), np.arange(0), np.zeros((0, p)))
     if intercept:
-        shift[1:] = np.sort(sample[:, 1:], axis=0)[len(sample) // 2]
-    # X = (X - shift) U, since the first column is all ones.
-    U = np.eye(p)
-    U[0] += shift
+        shift.centre[1:] = np.sort(sample[:, 1:], axis=0)[len(sample) // 2]
     R = _factor(X, shift, weights, penalty)
-    if robust and (temper := _temper(X, shift, sample, _lengths(R))) is not None:
-        R = _factor(X, shift, weights * temper, penalty)
-    least = ROUNDING * _lengths(R @ U)
-    if (np.abs(np.diag(R)) <= ALIASED * _lengths(R)).any() and not _is_ridge(penalty):
-        least = np.maximum(least, ALIASED * _spread(X, R @ U))
-    kept, R = _drop_redundant(R, least)
+    if robust and (temper := _temper(X, shift.centre, sample, _lengths(R))) is not None:
+        weights = weights * temper
+        R = _factor(X, shift, weights, penalty)
+    if within := _within_groups(X, shift, R, intercept):
+        shift, R = within, _factor(X, within, weights, penalty)
+    U, spread = np.linalg.inv(shift.matrix), _lengths(R)
+    kept, R = _drop_redundant(R, np.maximum(ROUNDING * _lengths(R @ U), 0 if _is_ridge(penalty) else ALIASED * spread))
     shifted_T = np.zeros((p, len(kept)))
     shifted_T[kept] = np.linalg.inv(np.triu(R[:, kept]))
-    T = shifted_T.copy()
-    T[0] -= shift @ shifted_T
-    noise = np.finfo(float).eps * (_lengths(R) @ np.abs(shifted_T)).max(initial=0)
-    return Basis(kept, T, R @ U, shift, shifted_T, float(noise))
+    noise = np.finfo(float).eps * (spread @ np.abs(shifted_T)).max(initial=0)
+    return Basis(kept, shift.matrix @ shifted_T, R @ U, shift, shifted_T, float(noise))
 
 
 def for_each_predictor(matrix: Floats, k: int) -> Floats:
@@ -79,35 +99,54 @@ def _is_ridge(penalty: Floats | None) -> bool:
     return penalty is not None and np.count_nonzero(penalty) == np.count_nonzero(np.diag(penalty))
 
 
-def _temper(X: Floats, shift: Floats, sample: Floats, size: Floats) -> Floats | None:
+def _temper(X: Floats, centre: Floats, sample: Floats, size: Floats) -> Floats | None:
     """Return a factor for each row's weight that brings wild outliers in, or None if there are none."""
-    typical = np.sort(np.abs(sample - shift), axis=0)[(len(sample) - 1) * 9 // 10]
+    typical = np.sort(np.abs(sample - centre), axis=0)[(len(sample) - 1) * 9 // 10]
     # Deviations at the level of rounding are zeros, as in a rare level's column.
     wild = (size > WILD * typical) & (typical > 1e-14 * size)
     if not wild.any():
         return None
-    reach = (np.abs(X[:, wild] - shift[wild]) / (10 * typical[wild])).max(axis=1)
+    reach = (np.abs(X[:, wild] - centre[wild]) / (10 * typical[wild])).max(axis=1)
     return np.asarray(np.maximum(reach, 1) ** -2.0)
 
 
-def _spread(X: Floats, R: Floats) -> Floats:
-    """Return each column's size about its means within groups, since a timestamp's origin is arbitrary."""
-    groups = np.array([((x == 0) | (x == 1)).all() for x in X.T])
-    within = R - R[:, groups] @ np.linalg.lstsq(R[:, groups], R)[0] if groups.any() else R
-    return _lengths(np.where(groups, R, within))
+def _within_groups(X: Floats, shift: Shift, R: Floats, intercept: bool) -> Shift | None:
+    """Return the shift that also centres columns within groups, as a timestamp in an interaction needs, if any does."""
+    size = _lengths(R)
+    suspects = np.flatnonzero(np.abs(np.diag(R)) <= FAR * size)
+    if not len(suspects):
+        return None
+    binary = np.array([((x == 0) | (x == 1)).all() for x in X.T])
+    suspects = suspects[~binary[suspects]]
+    if not len(suspects):
+        return None
+    # A redundant column must get no coefficient, so it centres no other.
+    binary &= np.isin(np.arange(len(R)), _drop_redundant(R, ALIASED * size)[0])
+    unshifted, S = R @ np.linalg.inv(shift.matrix), np.eye(len(R)) - shift.matrix
+    for j in suspects:
+        groups = np.flatnonzero(binary[:j])
+        means = np.linalg.lstsq(unshifted[:, groups], unshifted[:, j])[0]
+        spread = _lengths(unshifted[:, j] - unshifted[:, groups] @ means)
+        if ROUNDING * size[j] < spread < FAR * size[j]:
+            # Whole multiples of a power of two add up without rounding.
+            grid = 2.0 ** np.floor(np.log2(spread) - 4)
+            S[groups, j] = np.round(means / grid) * grid
+    groups = np.flatnonzero(S[int(intercept) :].any(axis=1)) + intercept
+    return Shift(S[0] * intercept, groups, S[groups]) if len(groups) else None
 
 
 def _lengths(R: Floats) -> Floats:
     return np.asarray(np.hypot.reduce(R, axis=0, initial=0))
 
 
-def _factor(X: Floats, shift: Floats, weights: Floats, penalty: Floats | None) -> Floats:
+def _factor(X: Floats, shift: Shift, weights: Floats, penalty: Floats | None) -> Floats:
     """Return a triangular `R` with `R'R = (X'WX + penalty) / sum(weights)`, for the shifted `X`."""
     root, total = None if (weights == 1).all() else np.sqrt(weights)[:, None], np.sqrt(weights.sum())
+    penalty = None if penalty is None else shift.matrix.T @ penalty @ shift.matrix
 
     def blocks() -> Iterator[Floats]:
         for first in range(0, len(X), ROWS_AT_ONCE):
-            block = X[first : first + ROWS_AT_ONCE] - shift
+            block = shift(X[first : first + ROWS_AT_ONCE])
             yield block if root is None else block * root[first : first + ROWS_AT_ONCE]
 
     with np.errstate(all="ignore"):

@@ -88,7 +88,7 @@ def span_of_cone(A: Floats) -> tuple[Floats, NDArray[np.intp]]:
         if not moving.all():
             A, strict = A[moving], strict[moving]
         if not len(strict):
-            return span[:, :0], strict
+            return span, strict
         rows, direction = Cone(A).balance()
         if direction is not None:
             return span, strict

@@ -12,7 +12,16 @@ from logit_lab.likelihood.linear import Linear
 from logit_lab.likelihood.objective import Floats, Objective
 from logit_lab.likelihood.rows import BLOCK, fit_shape, to_rows
 from logit_lab.problem.basis import Basis, find_basis, for_each_predictor
-from logit_lab.problem.refine import EXACT, LARGE, Chord, Refined, Refining, newton_for, refine
+from logit_lab.problem.refine import (
+    EXACT,
+    LARGE,
+    Refined,
+    Refining,
+    Scoring,
+    has_dear_hessian,
+    refine,
+    refine_by_gradients,
+)
 from logit_lab.problem.response import Coded
 from logit_lab.problem.separation import Separation, find_separation
 from logit_lab.problem.threads import one_blas_thread
@@ -100,8 +109,7 @@ def find_optimum(spec: Specification, start: Floats | None = None) -> Optimum:
     if large and start is None and coded.kind != "gaussian":
         z = _approach(model, z, coded.trials.sum())
     if spec.firth:
-        firth = Firth(model)
-        return result(firth, refine(firth, z, newton_for(firth, len(z))(tolerance=ROUGH**1.5 if large else EXACT)), T)
+        return result(Firth(model), _refine_firth(Firth(model), z), T)
     whole = _every(model, 1) if large else model
     end = refine(whole, z, Refining(tolerance=ROUGH if large else EXACT), FIRST_TRY)
     move = 0.0 if coded.kind == "gaussian" else _farthest_move(model, end, coded.trials)
@@ -143,12 +151,27 @@ def _approach(model: Linear, z: Floats, total: float) -> Floats:
     if not (np.linalg.norm(guess.step) < 0.1 and np.isfinite(guess.hessian).all()):
         return z
     blocks = np.count_nonzero(np.asarray(model.rows.present)[:, 0])
-    values, vectors = np.linalg.eigh(guess.hessian * blocks / -(-blocks // SUBSAMPLE))
-    if values[0] < 1e-8 * total:
+    H = guess.hessian * blocks / -(-blocks // SUBSAMPLE)
+    if np.linalg.eigvalsh(H)[0] < 1e-8 * total:
         return z
-    whitened = Affine(_every(model, 1), vectors / np.sqrt(values), guess.point + guess.step)
-    end = refine(whitened, 0 * z, Chord(tolerance=10 * ROUGH), FIRST_TRY // 2)
-    return np.asarray(whitened.origin + whitened.T @ (end.point + end.step if end.decrement < 1 else end.point))
+    end = refine_by_gradients(_every(model, 1), guess.point + guess.step, H, 10 * ROUGH, FIRST_TRY // 2)
+    return end.point + end.step if end.decrement < 1 else end.point
+
+
+def _refine_firth(firth: Firth, z: Floats) -> Refined:
+    dear = has_dear_hessian(firth, len(z))
+    # Scoring finds the scale of the estimates, but crawls where the penalty's own curvature matters.
+    near = refine(firth, z, (Scoring if dear else Refining)(enough=1e-2), 5 * FIRST_TRY)
+    if not np.isfinite(near.value):
+        return near
+    # The log determinant's rounding error grows with the condition number. Searches and stopping rules judge
+    # rounding by the size of the value, so that is lifted to match.
+    lift = min(1e-3 * float(np.linalg.cond(near.hessian)), 1e7) + abs(near.value) - near.value
+    lifted = replace(firth, constant=lift)
+    end = refine_by_gradients(lifted, near.point, near.hessian, 1e-18, 1000) if dear else refine(lifted, near.point)
+    if end.converged:
+        end = end._replace(value=end.value - end.decrement / 2 - lift, decrement=0.0)
+    return end._replace(iterations=near.iterations + end.iterations)
 
 
 def _every(model: Linear, stride: int) -> Linear:

@@ -7,9 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from logit_lab.likelihood.altered import Affine
 from logit_lab.likelihood.firth import Firth
 from logit_lab.likelihood.objective import Evaluation, Floats, Need, Objective, Vector
 from logit_lab.solvers.batch import Runner
+from logit_lab.solvers.bfgs import BFGS
 from logit_lab.solvers.descent import Descent
 from logit_lab.solvers.engine import Rule
 from logit_lab.solvers.newton import DampedNewton
@@ -57,23 +59,27 @@ class Scoring(Refining):
 
 
 @dataclass(frozen=True)
-class Chord(Refining):
-    """The same without Hessians, for coordinates in which the Hessian is known to be nearly the identity."""
+class Whitened(Refining):
+    """The same with BFGS in place of Hessians, for coordinates in which the Hessian is about the identity."""
 
     needs: ClassVar[tuple[Need, ...]] = ("value", "gradient")
 
+    def blank(self, start: Vector) -> Array:
+        """Begin with the identity as the inverse Hessian."""
+        return BFGS().blank(start)
+
     def learn(self, state: Descent, trial: Evaluation, accept: Array) -> Array:
-        """Keep the identity."""
-        return jnp.eye(len(trial.point))
+        """Update the inverse Hessian."""
+        return BFGS().learn(state, trial, accept)
 
     def direction(self, memory: Any, at: Evaluation) -> Vector:
-        """Return `-g`."""
-        return jnp.asarray(-at.gradient)
+        """Return the quasi-Newton step."""
+        return BFGS().direction(memory, at)
 
 
-def newton_for(objective: Objective, dim: int) -> type[Refining]:
-    """Return Newton's method, or scoring where the Hessian would be too dear."""
-    return Scoring if isinstance(objective, Firth) and objective.size() * dim**2 > CHEAP_HESSIAN else Refining
+def has_dear_hessian(objective: Objective, dim: int) -> bool:
+    """Return whether a Hessian costs so much that a fit must do without it."""
+    return isinstance(objective, Firth) and objective.size() * dim**2 > CHEAP_HESSIAN
 
 
 class Refined(NamedTuple):
@@ -102,3 +108,11 @@ def refine(objective: Objective, start: Floats, solver: Refining = Refining(), m
     hessian, step, slope = (np.asarray(leaf)[0] for leaf in (state.memory, state.direction, state.search.origin.slope))
     value = np.nan if end.record.stop[0] == Stop.NON_FINITE else end.record.value[0]
     return Refined(end.points[0], float(value), hessian, step, -float(slope), int(end.record.iteration[0]))
+
+
+def refine_by_gradients(objective: Objective, start: Floats, H: Floats, tolerance: float, max_evals: int) -> Refined:
+    """Return the end of a run that computes no Hessian, from where the Hessian is about the positive definite `H`."""
+    values, vectors = np.linalg.eigh(H)
+    W = vectors / np.sqrt(np.maximum(values, 1e-15 * values[-1]))
+    end = refine(Affine(objective, W, start), 0 * start, Whitened(tolerance=tolerance), max_evals)
+    return end._replace(point=start + W @ end.point, hessian=H, step=W @ end.step)

@@ -87,10 +87,11 @@ def _check_options(kind: str, options: ModelOptions, grouped: bool) -> None:
 def _classes(response: Response, w: Floats) -> tuple[list[str], np.ndarray]:
     """Return the labels that carry weight, and each row's place among them."""
     values = response.values
-    low, high = values.min(), values.max()
-    two = ((values == low) | (values == high)).all()
-    distinct = np.array([x for x in {low, high} if w @ (values == x) > 0]) if two else np.unique(values[w > 0])
-    distinct.sort()
+    weighted = values if w.all() else values[w > 0]
+    low, high = weighted.min(), weighted.max()
+    # Most responses have two values, which need no sorting.
+    two = ((weighted == low) | (weighted == high)).all()
+    distinct = np.unique([low, high] if two else weighted)
     labels = [spell(x) if response.levels is None else response.levels[int(x)] for x in distinct[: MOST_CLASSES + 1]]
     if len(labels) < 2:
         raise InputError(f'the response "{response.label}" has only one class, {listing(labels)}. It needs two.')
@@ -99,7 +100,7 @@ def _classes(response: Response, w: Floats) -> tuple[list[str], np.ndarray]:
             f'the response "{response.label}" has {len(distinct):,} different values, too many to be classes. '
             'For a measurement, set family to "gaussian"; for proportions, write cbind(successes, failures).'
         )
-    return labels, np.searchsorted(distinct, values)
+    return labels, values > low if two else np.searchsorted(distinct, values)
 
 
 def spell(value: object) -> str:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from logit_lab.errors import listing
+from logit_lab.inference.estimate import LIMITS
 from logit_lab.report.document import Document, Part
 from logit_lab.report.tables import TextTable
 
 Facts = dict[str, Any]
-LIMITS = {"+inf": "+Inf", "-inf": "-Inf", "undetermined": "+/-Inf"}
+SPELT = {"+inf": "+Inf", "-inf": "-Inf", "undetermined": "+/-Inf"}
 STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 
 
@@ -91,7 +92,7 @@ def _coefficients(facts: Facts, robust: bool) -> Iterator[Part]:
     letter, rows = facts["statistic_name"], []
     for j in _shown(facts):
         term, p = facts["terms"][j], facts["p"][j]
-        coef = LIMITS[facts["infinite"][term]] if term in facts["infinite"] else number(facts["coef"][j])
+        coef = SPELT[facts["infinite"][term]] if term in facts["infinite"] else number(facts["coef"][j])
         stars = next((stars for bound, stars in STARS if p is not None and p < bound), "")
         z = facts["statistic"][j]
         z = f"{z:.3f}" if z is not None and abs(z) < 1e5 else number(z, 4)
@@ -115,7 +116,7 @@ def _cautions(facts: Facts) -> Iterator[str]:
         firth = "Firth's penalty (--firth) or " * (facts["link"] == "logit" and facts["family"] == "binomial")
         yield f"For finite estimates, use {firth}a ridge (--ridge)."
     if facts["ridge"]:
-        yield "The ridge shrinks the estimates. Errors are those of its Bayesian reading, and p-values only a guide."
+        yield "The ridge shrinks the estimates. Standard errors treat it as a prior, and p-values are only a guide."
     if facts.get("r_squared") is not None and facts["r_squared"] > 1 - 1e-14:
         yield "The fit is perfect to rounding error, so its standard errors and tests mean little."
 
@@ -124,7 +125,8 @@ def _intervals(facts: Facts, name: str, limits: Any) -> Iterator[Part]:
     odds, rows = facts["link"] == "logit", []
     for j in _shown(facts):
         term = facts["terms"][j]
-        coef = float(facts["infinite"].get(term, facts["coef"][j] or 0) if _has_value(facts, j) else "nan")
+        coef = facts["coef"][j]
+        coef = LIMITS.get(facts["infinite"].get(term), np.nan) if coef is None else coef
         with np.errstate(over="ignore"):
             values = np.exp([coef, *limits[j]]) if odds else [coef, *limits[j]]
         if not (odds and term.endswith("(Intercept)")) and not np.isnan(limits[j]).all():
@@ -132,10 +134,6 @@ def _intervals(facts: Facts, name: str, limits: Any) -> Iterator[Part]:
     if rows:
         yield [f"{'Odds ratios' if odds else 'Estimates'} with {name} intervals:"]
         yield TextTable(("", "Odds ratio" if odds else "Estimate", "Lower", "Upper"), rows, "lrrr")
-
-
-def _has_value(facts: Facts, j: int) -> bool:
-    return facts["coef"][j] is not None or facts["infinite"].get(facts["terms"][j]) in ("+inf", "-inf")
 
 
 def _smooths(facts: Facts) -> Iterator[Part]:

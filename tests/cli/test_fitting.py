@@ -1,0 +1,67 @@
+import io
+import json
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+from typer.testing import CliRunner
+
+import logit_lab as ll
+from logit_lab.cli.main import app
+
+TABLE = "x,y\n1,+no\n2,+no\n3,=yes\n,=yes\n4,+no\n5,=yes\n6,=yes\n7,+no\n8,=yes\n"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data.csv").write_text(TABLE)
+    return tmp_path
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def test_json_is_the_fits_dict():
+    printed = run("fit", "data.csv", "y ~ x", "--json", "--event", "+no").stdout
+    assert json.loads(printed) == ll.fit("y ~ x", "data.csv", event="+no").to_dict()
+
+
+def test_the_summary_takes_intervals_robust_errors_a_test_and_a_format():
+    flags = "--intervals", "profile", "--level", "0.9", "--against", "y ~ 0 + x"
+    printed = run("fit", "data.csv", "y ~ x", *flags).stdout
+    for words in ("8 used, 1 dropped", "90% profile intervals", "chi-squared"):
+        assert words in printed
+    assert "HC0" in run("fit", "data.csv", "y ~ x", "--robust").stdout
+    assert r"\begin{tabular}" in run("fit", "data.csv", "y ~ x", "--format", "latex").stdout
+    assert {"confint", "lr_test"} <= json.loads(run("fit", "data.csv", "y ~ x", *flags, "--json").stdout).keys()
+
+
+def test_predict_prints_the_fits_own_numbers_and_labels_that_are_no_formulas():
+    run("fit", "data.csv", "y ~ x", "--save", "model.json")
+    printed = pl.read_csv(io.StringIO(run("predict", "model.json", "data.csv", "--se").stdout))
+    assert_array_equal(printed.to_numpy().T, ll.fit("y ~ x", "data.csv").predict("data.csv", se=True))
+    classes = run("predict", "model.json", "data.csv", "--threshold", "0.25").stdout.split()
+    assert classes[:6] == ["class", "'+no", "'=yes", "'=yes", "NA", "'=yes"]
+
+
+def test_a_separated_model_says_so_apart_from_its_predictions():
+    run("fit", "data.csv", "I(x > 4) ~ x", "--save", "model.json")
+    done = run("predict", "model.json", "data.csv", "--type", "class")
+    assert done.stdout.split() == ["class", *["false"] * 3, "NA", "false", *["true"] * 4]
+    assert "maximum-margin" in done.stderr
+
+
+def test_saving_over_the_data_is_one_message_and_changes_nothing(folder):
+    command = [sys.executable, "-m", "logit_lab", "fit", "data.csv", "y ~ x", "--save", "data.csv"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+    assert (folder / "data.csv").read_text() == TABLE
+
+
+def test_the_commands_are_declared_without_jax():
+    script = "import sys, logit_lab.cli.fitting; sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
