@@ -1,0 +1,36 @@
+# Each target makes the environment that it needs, from Python (3.11 or later) and pip alone.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint experiments gallery benchmark
+
+run: $(VENV)/with-core
+	$(BIN)/logit-lab run experiments/breast-cancer.toml
+
+test: $(VENV)/with-test
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(VENV)/with-test $(VENV)/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Runs every study into results/. `make experiments STARTS=16` runs them small.
+experiments: $(VENV)/with-core
+	set -e; for config in experiments/*.toml; do $(BIN)/logit-lab run $$config $(if $(STARTS),--starts $(STARTS) --format png); done
+
+gallery: experiments
+	$(BIN)/python experiments/gallery.py
+
+# Rewrites the tables of docs/performance.md. Run it on an idle machine.
+benchmark: $(VENV)/with-bench
+	$(BIN)/python experiments/benchmarks/run.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter core,$*),,[$*])"
+	touch $@
