@@ -1,0 +1,112 @@
+"""The pictures of a fitted model, as `fit.plot`."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from logit_lab.errors import InputError, unknown
+from logit_lab.inference.regression import RegressionAnalysis
+from logit_lab.report import fit_checks, fit_curves, fit_maps, style
+from logit_lab.report.fit_view import FitView
+
+if TYPE_CHECKING:
+    from logit_lab.api.fit import Fit
+
+
+class FitPlots:
+    """Each picture of one panel takes and returns Matplotlib axes. The others return a figure."""
+
+    def __init__(self, fit: "Fit", view: FitView) -> None:
+        self._fit, self._view = fit, view
+
+    def curve(
+        self, x: str | None = None, *, by: str | None = None, level: float = 0.95, ax: Axes | None = None
+    ) -> Axes:
+        """Draw the fit along the predictor `x`, with its band, the data and the knots, and a line for each `by`."""
+        return fit_curves.curve(self._view, x, by, level, ax)
+
+    def basis(self) -> Figure:
+        """Draw the basis functions of each spline, smooth, polynomial or set of hinges."""
+        return fit_curves.basis(self._view)
+
+    def effects(self, terms: str | Sequence[str] | None = None, *, level: float = 0.95) -> Figure:
+        """Draw the partial effect of each term, or of those named."""
+        named = None if terms is None else [terms] if isinstance(terms, str) else list(terms)
+        return fit_curves.effects(self._view, named, level)
+
+    def map(self, x: str | None = None, y: str | None = None, *, ax: Axes | None = None) -> Axes:
+        """Draw the probability over two predictors, with its 0.5 contour and the data."""
+        return fit_maps.response_map(self._view, x, y, ax)
+
+    def surface(self, x: str | None = None, y: str | None = None, *, ax: Axes | None = None) -> Axes:
+        """Draw the fit over two predictors in three dimensions."""
+        return fit_maps.surface(self._view, x, y, ax)
+
+    def odds_ratios(
+        self, method: str = "wald", level: float = 0.95, *, robust: bool = False, ax: Axes | None = None
+    ) -> Axes:
+        """Draw the odds ratios with their intervals."""
+        ratios = self._fit.odds_ratios(method, level, robust=robust)[fit_checks.ratio_terms(self._view)]
+        name = "robust " * robust + (method.title() if method == "wald" else method)
+        return fit_checks.odds_ratios(ratios, f"{100 * level:g}% {name}", ax)
+
+    def residuals(self) -> Figure:
+        """Draw the residuals against the fit, beside normal quantiles or the calibration of the probabilities."""
+        if self._view.analysis.coded.kind == "logistic":
+            raise InputError("a distribution has no fitted values to set residuals against. Draw its distribution.")
+        return fit_checks.residuals(self._view)
+
+    def roc(self, *, ax: Axes | None = None) -> Axes:
+        """Draw the ROC curve of the fitted rows."""
+        return fit_checks.roc(self._view, ax)
+
+    def distribution(self) -> Figure:
+        """Draw the logistic density and distribution function beside the normal's."""
+        return fit_checks.distribution(self._view)
+
+    @property
+    def available(self) -> list[str]:
+        """The names of the pictures that suit this model."""
+        view = self._view
+        if view.analysis.coded.kind == "logistic":
+            return ["distribution"]
+        terms = isinstance(view.analysis, RegressionAnalysis) and bool(view.design.terms)
+        plane = len(view.predictors) == 2 and all(view.axis(name).continuous for name in view.predictors)
+        suits = {
+            "curve": bool(view.predictors),
+            "basis": terms and bool(fit_curves.expanded(view)),
+            "effects": terms,
+            "map": plane,
+            "surface": plane,
+            "odds_ratios": view.link == "logit" and bool(fit_checks.ratio_terms(view)),
+            "residuals": True,
+            "roc": view.link is not None and terms,
+        }
+        return [name for name, suited in suits.items() if suited]
+
+    def save(
+        self, folder: str | os.PathLike[str], formats: Iterable[str] = ("png", "pdf"), **intervals: Any
+    ) -> list[Path]:
+        """Write each of the `available` pictures into `folder` under its name, and return the files.
+
+        `level` goes to all that have intervals, and `method` and `robust` to the odds ratios.
+        """
+        formats = [formats] if isinstance(formats, str) else list(formats)
+        if strange := [name for name in formats if name not in style.FORMATS]:
+            raise InputError(unknown("format", strange[0], style.FORMATS))
+        folder = Path(folder).expanduser()
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f'the folder "{folder}" cannot be made: {error.strerror}.') from None
+        level = {key: value for key, value in intervals.items() if key == "level"}
+        paths = []
+        for name in self.available:
+            draw: Callable[..., Any] = getattr(self, name)
+            drawn = draw(**{"curve": level, "effects": level, "odds_ratios": intervals}.get(name, {}))
+            paths += style.save(drawn if isinstance(drawn, Figure) else drawn.figure, folder / name, formats)
+        return paths
