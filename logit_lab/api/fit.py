@@ -1,7 +1,7 @@
 """Fitting one model, as a statistician would."""
 
 from functools import cached_property
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import polars as pl
@@ -12,17 +12,23 @@ from logit_lab.data.tables import load_table
 from logit_lab.errors import InputError, unknown
 from logit_lab.inference.analysis import Analysis
 from logit_lab.inference.comparison import Comparison, likelihood_ratio
+from logit_lab.inference.curves import CurveAnalysis, DistributionAnalysis
 from logit_lab.inference.estimate import Estimate
 from logit_lab.inference.holdout import hold_out, score
 from logit_lab.inference.prediction import Predictor
 from logit_lab.inference.regression import RegressionAnalysis
 from logit_lab.inference.saving import plain
 from logit_lab.likelihood.objective import Floats
+from logit_lab.problem.curves import CurveModel
+from logit_lab.problem.distribution import Distribution
 from logit_lab.problem.formulas import Built, build_model
 from logit_lab.problem.regression import Regression
 from logit_lab.problem.settings import ModelOptions, Number
 from logit_lab.report.document import Document
 from logit_lab.report.fit_summary import summarise
+
+if TYPE_CHECKING:
+    from logit_lab.api.fit_plots import FitPlots
 
 __all__ = ["Fit", "fit", "load_model"]
 
@@ -41,7 +47,7 @@ class Fit(FittedModel):
 
     def __init__(self, formula: str, built: Built, options: ModelOptions) -> None:
         self.formula, self.built, self.options = formula, built, options
-        self.analysis = _analyse(built)
+        self.analysis = _analyse(formula, built)
         self._estimate = self.analysis.estimate
         #: The measures on held-out rows, if there are any.
         self.test: dict[str, Any] | None = None
@@ -80,6 +86,15 @@ class Fit(FittedModel):
     def residuals(self) -> Floats:
         """The deviance residuals of the complete rows."""
         return self.analysis.residuals
+
+    @cached_property
+    def plot(self) -> "FitPlots":
+        """The pictures of the fit, such as `plot.curve()`. `plot.save(folder)` writes all that suit the model."""
+        # Imported here, so that a fit without pictures does not wait for Matplotlib.
+        from logit_lab.api.fit_plots import FitPlots
+        from logit_lab.report.fit_view import FitView
+
+        return FitPlots(self, FitView(self.analysis, self.built.design, self._link))
 
     def confint(self, method: str = "profile", level: float = 0.95, *, robust: bool = False) -> Floats:
         """Return each coefficient's "profile" or "wald" interval as a row. `robust` bases Wald's on HC0 errors."""
@@ -156,7 +171,11 @@ def _table(estimate: Estimate) -> dict[str, Any]:
     return table
 
 
-def _analyse(built: Built) -> Analysis:
+def _analyse(formula: str, built: Built) -> Analysis:
+    if isinstance(built.model, CurveModel):
+        return CurveAnalysis(built.model, built.design, formula)
+    if isinstance(built.model, Distribution):
+        return DistributionAnalysis(built.model, built.design)
     assert isinstance(built.model, Regression)
     return RegressionAnalysis(built.model, built.design)
 

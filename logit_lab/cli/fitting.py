@@ -42,6 +42,7 @@ def fit(
     format: Annotated[str, _flag("text (default), markdown, latex or html.", "NAME")] = "text",
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
     save: Annotated[Path | None, _flag("Save the model for `predict`.", "MODEL.json")] = None,
+    plots: Annotated[Path | None, _flag("Write the fit's pictures here, as PNG and PDF.", "DIR")] = None,
 ) -> None:
     """Fit a model and print its summary."""
     if format not in FORMATS:
@@ -77,6 +78,9 @@ def fit(
     if save:
         result.save(save)
     print(text)
+    if plots:
+        result.plot.save(plots, method=intervals or "wald", level=level, robust=robust)
+        print(f"Pictures in {plots}: {', '.join(result.plot.available)}", file=sys.stderr)
 
 
 @app.command()

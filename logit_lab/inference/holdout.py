@@ -33,7 +33,7 @@ def score(analysis: Analysis, table: Table, weights: Any, held: NDArray[np.bool_
     except InputError as error:
         raise InputError(f"the held-out rows cannot be predicted: {error} Try another seed or test_share.") from None
     found: dict[str, Any] = {"n": int(tested.sum()), "n_dropped": int(held.sum() - held[rows].sum())}
-    if coded.kind == "gaussian":
+    if coded.kind in ("gaussian", "logistic"):
         values, w = coded.y[tested].T
         errors = values - predicted[:, 0]
         return found | {"rmse": np.sqrt(np.average(errors**2, weights=w)), "mae": np.average(np.abs(errors), weights=w)}

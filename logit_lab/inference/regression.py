@@ -20,6 +20,7 @@ from logit_lab.problem.basis import ROWS_AT_ONCE, for_each_predictor
 from logit_lab.problem.optimum import Optimum, Specification, find_optimum, predictors
 from logit_lab.problem.regression import Regression
 from logit_lab.problem.response import Coded, code_response
+from logit_lab.problem.smoothing import Additive
 
 
 class RegressionAnalysis(Analysis):
@@ -122,11 +123,14 @@ class RegressionAnalysis(Analysis):
             found["separation"] = "complete" if separation.complete else "quasi"
         if coded.kind == "gaussian":
             found |= explained_variance(self.deviance, self.df_residual, self.null_deviance, df_null)
-        if self.design.smooths:
-            edf = self.column_edf.reshape(coded.predictors, -1)
-            names = np.array(self.terms).reshape(edf.shape)
+        if isinstance(self.model, Additive):
+            found["notes"] = self.model.notes
             found["smooths"] = {
-                smooth.label: {"edf": edf[:, smooth.columns].sum(), "terms": names[:, smooth.columns].ravel()}
+                smooth.label: {
+                    "edf": self.column_edf[smooth.columns].sum(),
+                    "sp": self.model.smoothing[smooth.label],
+                    "terms": self.terms[smooth.columns],
+                }
                 for smooth in self.design.smooths
             }
         return found

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from logit_lab.errors import InputError
+from logit_lab.inference.curves import CurvePredictor
 from logit_lab.inference.linear_predictor import LinearPredictor
 from logit_lab.inference.prediction import Predictor
 
 FORMAT, VERSION = "logit-lab model", 1
-PREDICTORS: dict[str, type[Predictor]] = {LinearPredictor.kind: LinearPredictor}
+PREDICTORS: dict[str, type[Predictor]] = {LinearPredictor.kind: LinearPredictor, CurvePredictor.kind: CurvePredictor}
 
 
 def plain(value: Any) -> Any:

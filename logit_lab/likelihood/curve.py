@@ -16,19 +16,41 @@ Columns = Float[Array, "n columns"]
 Predictor = Callable[[Sequence[Array], Columns], Float[Array, "n k"]]
 
 
-def linearise(point: Vector, X: Columns, *, predictor: Predictor) -> tuple[Float[Array, "n k"], Float[Array, "n k p"]]:
-    """Return the predictors and their Jacobian.
+def _slope(function: Predictor, j: int) -> Predictor:
+    """Return the derivative in parameter `j`.
 
     Where a curve has levelled off, as `1 / (1 + (x / c)^h)` has at x = 0, the chain rule multiplies
     zero by infinity. The slope there is zero. Parameters are moved one at a time, so that it spoils no other.
     """
-    theta = list(point)
 
-    def slope(j: int) -> Array:
-        moved = jax.jvp(lambda t: predictor([*theta[:j], t, *theta[j + 1 :]], X), [theta[j]], [jnp.ones_like(theta[j])])
-        return jnp.where(jnp.isnan(moved[1]), 0, moved[1])
+    def slope(theta: Sequence[Array], X: Columns) -> Array:
+        _, change = jax.jvp(
+            lambda t: function([*theta[:j], t, *theta[j + 1 :]], X), [theta[j]], [jnp.ones_like(theta[j])]
+        )
+        return jnp.where(jnp.isnan(change), 0, change)
 
-    return predictor(theta, X), jnp.stack([slope(j) for j in range(len(theta))], axis=-1)
+    return slope
+
+
+def _levelled(function: Predictor) -> Callable[[Vector, Columns], Array]:
+    """Return the function of a vector, with derivatives of every order from `_slope`."""
+
+    @jax.custom_jvp
+    def levelled(point: Vector, X: Columns) -> Array:
+        return function(list(point), X)
+
+    @levelled.defjvp
+    def derivative(primals: tuple[Vector, Columns], tangents: tuple[Vector, Columns]) -> tuple[Array, Array]:
+        value, J = linearise(*primals, predictor=function)
+        return value, J @ tangents[0]
+
+    return levelled
+
+
+def linearise(point: Vector, X: Columns, *, predictor: Predictor) -> tuple[Float[Array, "n k"], Float[Array, "n k p"]]:
+    """Return the predictors and their Jacobian."""
+    slopes = [_levelled(_slope(predictor, j))(point, X) for j in range(len(point))]
+    return _levelled(predictor)(point, X), jnp.stack(slopes, axis=-1)
 
 
 @jax.tree_util.register_dataclass
@@ -43,17 +65,7 @@ class Curve(Objective):
 
     def value(self, point: Vector) -> Float[Array, ""]:
         """Return the summed loss."""
-
-        @jax.custom_jvp
-        def predict(point: Vector, X: Columns) -> Array:
-            return self.predictor(list(point), X)
-
-        @predict.defjvp
-        def derivative(primals: tuple[Vector, Columns], tangents: tuple[Vector, Columns]) -> tuple[Array, Array]:
-            eta, J = linearise(*primals, predictor=self.predictor)
-            return eta, J @ tangents[0]
-
-        return jax.vmap(self.family.loss)(predict(point, self.X), self.y).sum()
+        return jax.vmap(self.family.loss)(_levelled(self.predictor)(point, self.X), self.y).sum()
 
     def information(self, point: Vector) -> Matrix:
         """Return `J' W J`, which for least squares is the Gauss-Newton matrix."""

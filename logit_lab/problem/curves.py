@@ -6,8 +6,9 @@ import numpy as np
 
 from logit_lab.data import expressions
 from logit_lab.data.design import Design, build_design
-from logit_lab.data.grammar import Formula, Name, Node, children, deparse, parse_formula
+from logit_lab.data.grammar import Formula, Name, Node, children, deparse, parse_expression, parse_formula, quote
 from logit_lab.data.tables import Table
+from logit_lab.data.terms import is_call
 from logit_lab.errors import InputError, listing
 from logit_lab.likelihood.curve import Curve
 from logit_lab.likelihood.families import GAUSSIAN
@@ -55,7 +56,7 @@ class CurveModel(Model):
 
 def is_curve(formula: str, options: ModelOptions) -> bool:
     """Return whether a formula's right side is arithmetic on parameters, not a list of terms."""
-    return isinstance(options.start, dict) or growth_arguments(parse_formula(formula).terms) is not None
+    return isinstance(options.start, dict) or is_call(parse_formula(formula).terms, "SSlogis")
 
 
 def build_curve(formula: str, table: Table, options: ModelOptions) -> tuple[CurveModel, Design]:
@@ -69,10 +70,10 @@ def build_curve(formula: str, table: Table, options: ModelOptions) -> tuple[Curv
     mean = Mean.parse(parsed.terms, parameters)
     _check_names(parsed, mean, table)
     design = _design(parsed, mean, table, options)
-    coded = code_response(design.response, design.weights, options.model_copy(update={"family": "gaussian"}))
+    coded = code_measurement(design, options)
     if (n := np.count_nonzero(coded.trials)) < len(parameters):
         raise InputError(
-            f"{listing(parameters)} are not identified: {len(parameters)} parameters need more than {n} rows."
+            f"{listing(parameters)} are not identified: they need {len(parameters)} rows, and there are only {n}."
         )
     if growth := growth_arguments(mean.tree) if len(given) < len(parameters) else None:
         time = mean.part(growth[0], np.ones(len(parameters)), design.X)
@@ -82,11 +83,16 @@ def build_curve(formula: str, table: Table, options: ModelOptions) -> tuple[Curv
     return model, design
 
 
+def code_measurement(design: Design, options: ModelOptions) -> Coded:
+    """Return a continuous response with its weights."""
+    return code_response(design.response, design.weights, options.model_copy(update={"family": "gaussian"}))
+
+
 def _check_options(options: ModelOptions) -> dict[str, float]:
     if options.family not in (None, "gaussian"):
         raise InputError(
-            f'named parameters make a curve, which is fitted by least squares and cannot have the family "{options.family}". '
-            "Leave the family out or, for a regression, give start as a list."
+            "named parameters make a curve, which is fitted by least squares and cannot have the family "
+            f'"{options.family}". Leave the family out or, for a regression, give start as a list.'
         )
     if options.ridge:
         raise InputError("ridge has no meaning for a curve. Leave it out.")
@@ -98,7 +104,7 @@ def _check_options(options: ModelOptions) -> dict[str, float]:
 def _check_names(parsed: Formula, mean: Mean, table: Table) -> None:
     written = [node for node in expressions.walk(parsed.terms) if isinstance(node, Name)]
     if not mean.parameters:
-        raise InputError("start is empty. Name the curve's parameters in it, as in start = {a = 1, b = 0.1}.")
+        raise InputError("this curve needs its parameters named, as in start = {a = 1, b = 0.1}.")
     for name in mean.parameters:
         if all(node.name != name for node in written):
             raise InputError(
@@ -119,8 +125,16 @@ def _design(parsed: Formula, mean: Mean, table: Table, options: ModelOptions) ->
     """Return the design with a column for each input, which drops and refuses rows as any model's does."""
     numeric = {deparse(Name(name)) for name, column in table.columns.items() if column.dtype.is_numeric()}
     numeric.discard(deparse(parsed.response))
-    terms = [text if text in numeric else f"as.numeric({text})" for text in mean.inputs]
-    return build_design(f"{deparse(parsed.response)} ~ {' + '.join(['0', *terms])}", table, options.weights)
+
+    def term(text: str) -> str:
+        node = parse_expression(text)
+        if isinstance(node, Name):
+            return text if text in numeric else f"as.numeric({text})"
+        # The addend gives a summary, such as max(x), a value in every row.
+        return f"I(({text}) + 0 * is.na({quote(expressions.names(node)[0])}))"
+
+    right = " + ".join(["0", *map(term, mean.inputs)]) if mean.inputs else "1"
+    return build_design(f"{deparse(parsed.response)} ~ {right}", table, options.weights)
 
 
 def _check_start(model: CurveModel, table: Table, design: Design) -> None:

@@ -1,6 +1,7 @@
 """The logistic distribution, fitted to one column by maximum likelihood."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import jax.numpy as jnp
@@ -13,10 +14,10 @@ from logit_lab.likelihood.altered import Affine
 from logit_lab.likelihood.curve import Curve
 from logit_lab.likelihood.families import LOGISTIC
 from logit_lab.likelihood.objective import Objective
+from logit_lab.problem.curves import code_measurement
 from logit_lab.problem.least_squares import CurveOptimum
 from logit_lab.problem.model import Model, Reference
 from logit_lab.problem.refine import refine
-from logit_lab.problem.response import code_response
 from logit_lab.problem.settings import ModelOptions
 from logit_lab.solvers.compiling import on_device
 
@@ -48,7 +49,7 @@ class Distribution(Model):
             )
         if design.response.levels is not None or design.response.values.ndim == 2:
             raise InputError(f'the logistic distribution needs one numeric response, and "{label}" is not one.')
-        self.coded = code_response(design.response, design.weights, options.model_copy(update={"family": "gaussian"}))
+        self.coded = replace(code_measurement(design, options), kind="logistic", family=LOGISTIC)
         y, w = self.coded.y.T
         if np.ptp(y[w > 0]) == 0:
             raise InputError(f'"scale" is not identified: every value of "{label}" is {y[w > 0][0]:g}.')

@@ -36,5 +36,5 @@ def build_model(formula: str, table: Table, options: ModelOptions) -> Built:
         if options.family == "logistic":
             model = Distribution(design, options)
         else:
-            model = (Additive if design.smooths else Regression).from_design(design, options)
+            model = Additive(design, options) if design.smooths else Regression.from_design(design, options)
     return Built(model, design.used, design.n_dropped, design)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from logit_lab.errors import ConvergenceError, listing
 from logit_lab.likelihood.altered import Affine
@@ -107,7 +108,7 @@ class LeastSquares:
         spread = np.geomspace(0.1, 3, count)[:, None]
         z, turn = random.standard_normal((2, count, len(self.start)))
         scaled = self.start * np.exp(spread * z) * np.where(spread * turn > 2, -1, 1)
-        return np.where(self.start == 0, spread * z, scaled)
+        return np.asarray(np.where(self.start == 0, spread * z, scaled))
 
     def _ties(self, value: float, least: float) -> bool:
         return bool(np.sqrt(2 * value) <= np.sqrt(2 * least) * (1 + 1e-9) + self._noise)
@@ -146,14 +147,19 @@ class LeastSquares:
 
     def _is_minimum(self, end: _Linearised) -> bool:
         still = end.offset <= OFFSET * np.sqrt(2 * end.value) + self._noise
-        return bool(still and np.isfinite(end.value) and len(end.basis.kept) == len(end.beta))
+        identified = len(end.basis.kept) == len(end.beta) and (self._reach(end) > self._noise).all()
+        return bool(still and identified and np.isfinite(end.value))
+
+    def _reach(self, end: _Linearised) -> Floats:
+        """Return how far the curve would move if each parameter were doubled."""
+        size = np.maximum(np.abs(end.beta), self._size)
+        return np.asarray(np.linalg.norm(end.basis.R, axis=0) * size * np.sqrt(self.w.sum()))
 
     def _diagnose(self, end: _Linearised) -> str:
         names, R = np.array(self.mean.parameters), end.basis.R
         at = ", ".join(f"{name} = {value:.6g}" for name, value in zip(names, end.beta, strict=True))
         effect = np.linalg.norm(R, axis=0)
-        # Idle: doubling the parameter would move the curve by less than the data could ever show.
-        idle = effect * np.maximum(np.abs(end.beta), self._size) * np.sqrt(self.w.sum()) <= 1e4 * self._noise
+        idle = self._reach(end) <= 1e4 * self._noise
         if idle.any():
             return (
                 f"{_subject(names[idle])} not identified: at the best fit found ({at}), the curve does not depend on "
@@ -175,5 +181,5 @@ class LeastSquares:
         )
 
 
-def _subject(names: np.ndarray) -> str:
+def _subject(names: NDArray[np.str_]) -> str:
     return f"{listing(names)} {'is' if len(names) == 1 else 'are'}"

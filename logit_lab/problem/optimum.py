@@ -49,6 +49,11 @@ class Specification:
     penalty: Floats | None = None
     firth: bool = False
 
+    @property
+    def large(self) -> bool:
+        """Whether it pays to compile more programs in order to save passes over the rows."""
+        return len(self.X) >= MANY_BLOCKS * BLOCK and self.X.size >= LARGE
+
     def penalty_in(self, T: Floats) -> Floats | None:
         """Return the penalty on all predictors' coordinates `z`, where each one's `beta = T z`."""
         return None if self.penalty is None else for_each_predictor(T.T @ self.penalty @ T, self.coded.predictors)
@@ -88,7 +93,7 @@ class Optimum:
 def find_optimum(spec: Specification, start: Floats | None = None) -> Optimum:
     """Return the optimum to rounding error, with the rank and any separation settled."""
     coded, k = spec.coded, spec.coded.predictors
-    large = len(spec.X) >= MANY_BLOCKS * BLOCK and spec.X.size >= LARGE
+    large = spec.large
     basis = _choose_basis(spec, large)
     if not len(basis.kept):
         raise InputError("every column of the model is zero, so there is nothing to fit.")

@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from numpy.typing import NDArray
 
 from logit_lab.errors import ConvergenceError
 from logit_lab.likelihood.linear import Linear
@@ -28,7 +29,7 @@ LogWeights = Float[Array, " smooths"]
 #: line then has about as many degrees of freedom left to lose.
 FLAT = 2e-5
 #: The longest step in a log smoothing parameter, and the farthest that one may fall below its start.
-LONGEST_STEP, LOWEST = 3.0, -30.0
+LONGEST_STEP, LOWEST = 3.0, -25.0
 MOST_STEPS, MOST_HALVINGS = 200, 12
 #: After so many steps, or one that was too long, the Hessian comes from differences of this size.
 PATIENCE, NUDGE = 25, 1e-3
@@ -71,6 +72,18 @@ class Trial(NamedTuple):
     point: Floats
     #: The derivative of `point` in `rho`.
     drift: Floats
+    #: The objective at `point`, without the penalty.
+    loss: Any
+
+
+class Choice(NamedTuple):
+    """Where the search ended."""
+
+    rho: Floats
+    point: Floats
+    steps: int
+    #: The smooths whose criterion was still falling with their smoothing parameter.
+    unbounded: NDArray[np.bool_]
 
 
 def _half_log_det(A: Matrix) -> Array:
@@ -107,7 +120,7 @@ def _differentiate(rho: LogWeights, model: Linear, point: Vector, penalties: Pen
         return (gradient, u), (value, gradient, u)
 
     (hessian, drift), (value, gradient, u) = jax.jacfwd(slopes, has_aux=True)(rho)
-    return value, gradient, hessian, u, drift
+    return value, gradient, hessian, u, drift, at.value
 
 
 @dataclass(frozen=True)
@@ -119,6 +132,8 @@ class Reml:
     penalties: Penalties
     #: For least squares, the rows less the unpenalised coefficients. None where the dispersion is known.
     residual_df: float | None
+    #: A loss at which the classes are fitted all but perfectly. From there the criterion falls for ever.
+    perfect: float
 
     def evaluate(self, rho: Floats, guess: Floats) -> Trial:
         """Return the criterion at `rho`, fitting the model from `guess`."""
@@ -128,14 +143,16 @@ class Reml:
         usable = (inner.converged or self.residual_df is not None) and all(np.isfinite(x).all() for x in (value, *rest))
         return Trial(rho, float(value) if usable else np.inf, *rest)
 
-    def minimise(self, guess: Floats) -> Trial:
-        """Return the minimum that Newton's method reaches from `rho` = 0."""
+    def minimise(self, guess: Floats) -> Choice:
+        """Return the minimum that Newton's method reaches from `rho` = 0, or the edge that it stops at."""
         here = self.evaluate(np.zeros(len(self.penalties.diagonals)), guess)
         misled = False
         for count in range(MOST_STEPS if np.isfinite(here.value) else 0):
-            moving = (np.abs(here.gradient) > FLAT) & ((here.rho > LOWEST) | (here.gradient < 0))
-            if not moving.any():
-                return here
+            steep = np.abs(here.gradient) > FLAT
+            held = ((here.rho <= LOWEST) | (here.loss <= self.perfect)) & (here.gradient > 0) & steep
+            moving = steep & ~held
+            if not moving.any() or (held.any() and here.loss <= self.perfect):
+                return Choice(here.rho, here.point, count, held)
             exact = misled or count >= PATIENCE
             step = _newton_step(self._differenced(here) if exact else here, moving)
             there, halvings = self._search(here, step)
@@ -143,7 +160,7 @@ class Reml:
             if there is None and exact:
                 # Rounding in a long sum can hide the last of the slope.
                 if np.abs(here.gradient[moving]).max() < 1e-2:
-                    return here
+                    return Choice(here.rho, here.point, count, held)
                 break
             here = there or here
         raise ConvergenceError("the smoothing parameters did not converge. Try a smaller k, or fewer smooths.")
@@ -160,7 +177,8 @@ class Reml:
         """Return the first trial with a sufficient decrease, and how often the step was halved for it."""
         for halvings in range(MOST_HALVINGS):
             there = self._from(here, step)
-            before, after, change = here.gradient @ step, there.gradient @ step, there.value - here.value
+            before, after = float(here.gradient @ step), float(there.gradient @ step)
+            change = there.value - here.value
             if abs(change) <= 1e-11 * abs(here.value):
                 change = (before + after) / 2
             if change <= 0.1 * before:
@@ -169,7 +187,7 @@ class Reml:
         return None, MOST_HALVINGS
 
 
-def _newton_step(at: Trial, moving: np.ndarray) -> Floats:
+def _newton_step(at: Trial, moving: NDArray[np.bool_]) -> Floats:
     """Return Newton's step for the `moving` parameters, turned downhill and cut to `LONGEST_STEP`."""
     values, vectors = np.linalg.eigh(at.hessian[np.ix_(moving, moving)])
     slopes = vectors.T @ at.gradient[moving]

@@ -17,7 +17,7 @@ MOST_CLASSES = 100
 class Coded:
     """A coded response."""
 
-    #: "binomial", "multinomial" or "gaussian".
+    #: "binomial", "multinomial", "gaussian", or "logistic" for the distribution.
     kind: str
     family: Family
     #: The argument of the row loss, with the weights folded in.

@@ -27,6 +27,7 @@ def summarise(
             list(_cautions(facts)),
             *(_intervals(facts, *intervals) if intervals else ()),
             *_smooths(facts),
+            *_derived(facts),
             list(_measures(facts)),
             *_held_out(facts),
             *more,
@@ -104,6 +105,7 @@ def _coefficients(facts: Facts, robust: bool) -> Iterator[Part]:
 
 
 def _cautions(facts: Facts) -> Iterator[str]:
+    yield from facts.get("notes", ())
     if facts["aliased"]:
         yield f"Redundant, and dropped because earlier columns determine them: {listing(facts['aliased'], 30)}."
     if facts["separation"] != "none":
@@ -138,8 +140,16 @@ def _intervals(facts: Facts, name: str, limits: Any) -> Iterator[Part]:
 
 def _smooths(facts: Facts) -> Iterator[Part]:
     if smooths := facts.get("smooths"):
-        yield ["Smooth terms:"]
-        yield TextTable(("", "edf"), [[label, number(smooth["edf"], 4)] for label, smooth in smooths.items()], "lr")
+        yield ["Smooth terms, penalised by REML:"]
+        rows = [[name, number(s["edf"], 4), str(len(s["terms"])), number(s["sp"], 4)] for name, s in smooths.items()]
+        yield TextTable(("", "edf", "At most", "Smoothing parameter"), rows, "lrrr")
+
+
+def _derived(facts: Facts) -> Iterator[Part]:
+    if derived := facts.get("derived"):
+        yield ["Implied by the coefficients:"]
+        rows = [[name, number(found["estimate"]), number(found["se"])] for name, found in derived.items()]
+        yield TextTable(("", "Estimate", "Std. Error"), rows, "lrr")
 
 
 def _measures(facts: Facts) -> Iterator[str]:
