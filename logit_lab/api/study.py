@@ -42,7 +42,10 @@ class Study:
         self.results = results
 
     def __repr__(self) -> str:
-        return f"<Study of {sum(arm.count for arm in self.results.arms()):,} runs in {len(self.results.arms())} combinations>"
+        return (
+            f"<Study of {sum(arm.count for arm in self.results.arms()):,} runs in "
+            f"{len(self.results.arms())} combinations>"
+        )
 
     @cached_property
     def runs(self) -> pl.DataFrame:
@@ -157,7 +160,7 @@ def sweep(
     labels to them. `starts` is a count, an array with a start in each row, a file, or the keys of a config's
     `[starts]`; `seed` is 0 by default. With `out`, work is saved there as it is done, and the report is written.
     """
-    problems = list(problem) if isinstance(problem, list | tuple) else [problem]
+    problems: list[Any] = list(problem) if isinstance(problem, list | tuple) else [problem]
     if not all(isinstance(each, Problem) for each in problems):
         raise InputError(
             "sweep takes a Problem, or a list of them. Make one with ll.Problem.from_formula(formula, data)."

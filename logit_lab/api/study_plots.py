@@ -25,7 +25,7 @@ class StudyPlots:
 
     def convergence(self, ax: Axes | None = None, against: str | None = None, **which: Any) -> Figure:
         """Draw the gap against "iterations", "evaluations" or, by default where there is room, both."""
-        return Catalogue(self._results, **which).convergence(against or (ax and "evaluations"))[0].draw(ax)
+        return Catalogue(self._results, **which).convergence(against or ("evaluations" if ax else None))[0].draw(ax)
 
     def outcomes(self, ax: Axes | None = None, **which: Any) -> Figure:
         """Draw each solver's outcomes."""
@@ -42,7 +42,7 @@ class StudyPlots:
     def coefficients(self, ax: Axes | None = None, terms: Sequence[str] | None = None, **which: Any) -> Figure:
         """Draw histograms of the final coefficients. One `ax` holds one term, by default the first."""
         catalogue = Catalogue(self._results, **which)
-        return catalogue.coefficients(terms or (ax and catalogue.problem.terms[:1])).draw(ax)
+        return catalogue.coefficients(terms or (catalogue.problem.terms[:1] if ax else None)).draw(ax)
 
     def waterfall(self, ax: Axes | None = None, **which: Any) -> Figure:
         """Draw the final gaps in rising order."""

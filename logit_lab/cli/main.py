@@ -1,5 +1,6 @@
 """The `logit-lab` command."""
 
+import io
 import os
 import sys
 
@@ -38,6 +39,8 @@ def _cache_compilations() -> None:
 def main() -> None:
     """Run a command. Bad input exits with 2, and a file system's refusal with 1."""
     _cache_compilations()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="logit-lab")
     except (InputError, OSError) as error:

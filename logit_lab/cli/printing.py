@@ -67,7 +67,8 @@ def replay(again: "Replay") -> None:
     line(f"cause: {again.cause}")
     if not again.identical:
         line(
-            f"It is not the stored run to the last bit, whose outcome was {again.stored_outcome}: the software or the processor differs."
+            f"It is not the stored run to the last bit, whose outcome was {again.stored_outcome}: the "
+            "software or the processor differs."
         )
     path = again.path.drop("beta")
     rows = [[f"{x:,}" if isinstance(x, int) else number(x, 3) for x in row] for row in path.rows()]

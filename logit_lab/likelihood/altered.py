@@ -1,6 +1,5 @@
 """An objective seen in other coordinates, or through finite differences."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from logit_lab.likelihood.objective import Evaluation, Need, Objective, Points
+from logit_lab.likelihood.objective import Evaluation, Need, Needs, Objective, Points
 
 
 @jax.tree_util.register_dataclass
@@ -20,7 +19,7 @@ class Affine(Objective):
     T: Any
     origin: Any
 
-    def evaluate(self, points: Points, needs: Collection[Need]) -> Evaluation:
+    def evaluate(self, points: Points, needs: Needs) -> Evaluation:
         """Return what `needs` names at every point."""
         at = self.objective.evaluate(self.origin + points @ self.T.T, needs)
         return Evaluation(
@@ -42,9 +41,9 @@ class FiniteDifferences(Objective):
     objective: Objective
     step: Any
 
-    def evaluate(self, points: Points, needs: Collection[Need]) -> Evaluation:
+    def evaluate(self, points: Points, needs: Needs) -> Evaluation:
         """Return what `needs` names at every point."""
-        at = self.objective.evaluate(points, [need for need in needs if need in ("value", "information")])
+        at = self.objective.evaluate(points, tuple(need for need in needs if need in ("value", "information")))
 
         def values(moved: Points) -> Array:
             return jnp.asarray(self.objective.evaluate(moved, ("value",)).value)

@@ -1,6 +1,5 @@
 """Firth's penalty (Biometrika 80, 1993), which keeps logistic estimates finite and less biased."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from logit_lab.likelihood.linear import Linear
-from logit_lab.likelihood.objective import Evaluation, Matrix, Need, Objective, Points, Vector
+from logit_lab.likelihood.objective import Evaluation, Matrix, Needs, Objective, Points, Vector
 
 
 @jax.tree_util.register_dataclass
@@ -30,7 +29,7 @@ class Firth(Objective):
         """Return the model's information, which the penalty does not enter."""
         return self.model.information(point)
 
-    def evaluate(self, points: Points, needs: Collection[Need]) -> Evaluation:
+    def evaluate(self, points: Points, needs: Needs) -> Evaluation:
         """Return what `needs` names, one point after another, since each takes much memory."""
         each = jax.lax.map(lambda point: Objective.evaluate(self, point[None], needs), points)
         return Evaluation(*jax.tree.map(lambda part: part[:, 0], each))

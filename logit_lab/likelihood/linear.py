@@ -1,6 +1,6 @@
 """Models with a linear predictor: JAX differentiates the row loss, and one chain rule does the rest."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from logit_lab.likelihood.families import Family
-from logit_lab.likelihood.objective import Evaluation, Matrix, Need, Objective, Points, Vector, static
+from logit_lab.likelihood.objective import Evaluation, Matrix, Needs, Objective, Points, Vector, static
 from logit_lab.likelihood.rows import Rows
 
 
@@ -30,7 +30,7 @@ class Linear(Objective):
         """Return the expected information."""
         return jnp.asarray(self.evaluate(point[None], ("information",)).hessian[0])
 
-    def evaluate(self, points: Points, needs: Collection[Need]) -> Evaluation:
+    def evaluate(self, points: Points, needs: Needs) -> Evaluation:
         """Return what `needs` names at every point."""
         lanes, p = len(points), self.rows.Xt.shape[1]
         # Lanes go last, so that the row-wise work runs along contiguous memory.
@@ -50,7 +50,7 @@ class Linear(Objective):
             None if hessian is None else hessian + self.penalty,
         )
 
-    def _sum_block(self, block: Rows, beta: Float[Array, "p k lanes"], needs: Collection[Need]) -> Any:
+    def _sum_block(self, block: Rows, beta: Float[Array, "p k lanes"], needs: Needs) -> Any:
         X = block.Xt.T if block.X is None else block.X
         eta = _product(X, beta)
         if block.offset is not None:

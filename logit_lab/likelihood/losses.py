@@ -16,7 +16,7 @@ Scalar = Float[Array, ""]
 
 def logit(eta: Predictors, y: Response) -> Scalar:
     """Return s log(1 + e^-eta) + f log(1 + e^eta) for `y` = (successes s, failures f)."""
-    (z,), (s, f) = eta, y
+    z, s, f = eta[0], y[0], y[1]
     # One mask picks both branches. With `abs` and `maximum` the derivatives are wrong at 0,
     # and with `softplus` the second derivative is lost in the tails.
     positive = z > 0
@@ -25,19 +25,19 @@ def logit(eta: Predictors, y: Response) -> Scalar:
 
 def naive_logit(eta: Predictors, y: Response) -> Scalar:
     """Return the textbook form of `logit`, which overflows and cancels: a specimen to study."""
-    (z,), (s, f) = eta, y
+    z, s, f = eta[0], y[0], y[1]
     return (s + f) * jnp.log(1 + jnp.exp(z)) - s * z
 
 
 def probit(eta: Predictors, y: Response) -> Scalar:
     """Return -s log Phi(eta) - f log Phi(-eta)."""
-    (z,), (s, f) = eta, y
+    z, s, f = eta[0], y[0], y[1]
     return -s * log_ndtr(z) - f * log_ndtr(-z)
 
 
 def cloglog(eta: Predictors, y: Response) -> Scalar:
     """Return -s log(1 - exp(-e^eta)) + f e^eta."""
-    (z,), (s, f) = eta, y
+    z, s, f = eta[0], y[0], y[1]
     # Each branch gets an argument at which it is finite, or its NaN would reach the gradient.
     rare, likely = z < -8, z > 0
     tiny = jnp.exp(jnp.where(rare, z, -8))
@@ -69,13 +69,13 @@ def multinomial(eta: Predictors, y: Response) -> Scalar:
 
 def gaussian(eta: Predictors, y: Response) -> Scalar:
     """Return half the weighted squared residual for `y` = (value, weight)."""
-    (mean,), (value, weight) = eta, y
+    mean, value, weight = eta[0], y[0], y[1]
     return weight * (value - mean) ** 2 / 2
 
 
 def logistic_density(eta: Predictors, y: Response) -> Scalar:
     """Return the logistic distribution's loss for `eta` = (location, scale), `y` = (value, weight)."""
-    (location, scale), (value, weight) = eta, y
+    location, scale, value, weight = eta[0], eta[1], y[0], y[1]
     z = (value - location) / scale
     # The density is F(z) (1 - F(z)) / scale: one success and one failure.
     return weight * (logit(z[None], jnp.ones(2, z.dtype)) + jnp.log(jnp.abs(scale)))

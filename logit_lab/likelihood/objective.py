@@ -1,6 +1,6 @@
 """What the engine evaluates: an objective, for a batch of points at once."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -11,7 +11,8 @@ from jaxtyping import Array, Float
 from numpy.typing import DTypeLike, NDArray
 
 Need = Literal["value", "gradient", "hessian", "information"]
-Floats = NDArray[np.float64]
+Needs = tuple[Need, ...]
+Floats = NDArray[Any]
 Vector = Float[Array, " p"]
 Matrix = Float[Array, "p p"]
 Points = Float[Array, "lanes p"]
@@ -28,9 +29,9 @@ class Evaluation(NamedTuple):
     hessian: Any = None
 
 
-def static(**options: Any) -> Any:
+def static() -> Any:
     """Mark a dataclass field as part of the compiled program, not as one of its arguments."""
-    return field(metadata={"static": True}, **options)
+    return field(metadata={"static": True})
 
 
 def cast(tree: Tree, dtype: DTypeLike) -> Tree:
@@ -56,7 +57,7 @@ class Objective:
         """Return the expected information, which for a plain function is the Hessian."""
         return jnp.asarray(jax.hessian(self.value)(point))
 
-    def evaluate(self, points: Points, needs: Collection[Need]) -> Evaluation:
+    def evaluate(self, points: Points, needs: Needs) -> Evaluation:
         """Return what `needs` names at every point. Subclasses define this or `value`."""
         value = gradient = hessian = None
         if "gradient" in needs:

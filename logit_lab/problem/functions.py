@@ -83,7 +83,8 @@ class FunctionModel(Model):
         best = int(values.argmin())
         if not np.isfinite(values[best]):
             raise InputError(
-                f"the function is not finite at any of {PILOT_STARTS} trial points. Give its minimum, to start from there."
+                f"the function is not finite at any of {PILOT_STARTS} trial points. Give its minimum, to "
+                "start from there."
             )
         if np.abs(ends.points[best]).max() > FAR:
             note = "No finite optimum was found: the function was still falling beyond 1e12."

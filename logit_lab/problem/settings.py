@@ -19,9 +19,11 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _know_every_key(cls, given: Any) -> Any:
-        for key in given if isinstance(given, Mapping) else ():
+        for key, value in given.items() if isinstance(given, Mapping) else ():
             if key not in cls.model_fields:
                 raise ValueError(unknown("key", key, cls.model_fields))
+            if isinstance(value, bool) and "bool" not in str(cls.model_fields[key].annotation):
+                raise ValueError(f"{key} cannot be {str(value).lower()}.")
         return given
 
     @classmethod

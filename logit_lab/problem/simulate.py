@@ -35,7 +35,8 @@ class Simulation(Settings):
         n, p = self.rows, self.columns
         if n * p > MOST_CELLS:
             raise InputError(
-                f"{n:,} rows of {p:,} columns would take {8e-9 * n * p:,.0f} GB. The limit is {8e-9 * MOST_CELLS:.0f} GB."
+                f"{n:,} rows of {p:,} columns would take {8e-9 * n * p:,.0f} GB. The limit is "
+                f"{8e-9 * MOST_CELLS:.0f} GB."
             )
         random = np.random.default_rng(self.seed)
         Z = random.standard_normal((p, n))

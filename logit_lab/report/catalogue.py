@@ -63,8 +63,10 @@ class Catalogue:
         numbers = curves.convergence(self.results, self.problem)
         traced = self.results.manifest.experiment["starts"]["traced"]
         caption = (
-            f"Convergence: the median gap over {f'a sample of at most {traced:,}' if traced < self.arms[0].count else 'all'} starts, "
-            "with a band from the 10% to the 90% quantile. A run that has stopped keeps its last gap, so failures stay high."
+            "Convergence: the median gap over "
+            f"{f'a sample of at most {traced:,}' if traced < self.arms[0].count else 'all'} starts, "
+            "with a band from the 10% to the 90% quantile. A run that has stopped keeps its last gap, "
+            "so failures stay high."
         )
         if against is None and len({self.pens[arm.label].panel for arm in self.arms}) == 1:
             parts = {"convergence": numbers}
@@ -86,7 +88,10 @@ class Catalogue:
     def distance(self) -> Chart:
         """Return success against the start's distance."""
         origin = "zero" if self.problem.status == "none" else "the optimum"
-        caption = f"The share of starts {self.goal} by their distance from {origin}, with 95% Wilson intervals. Within each bin the solvers stand side by side."
+        caption = (
+            f"The share of starts {self.goal} by their distance from {origin}, with 95% Wilson intervals. "
+            "Within each bin the solvers stand side by side."
+        )
         numbers = curves.success_by_distance(self.results, self.problem)
         return self._chart(
             "distance",
@@ -100,7 +105,10 @@ class Catalogue:
 
     def cost(self) -> Chart:
         """Return the share of runs solved against cost."""
-        caption = f"The share of all runs that ended {self.goal} within so many evaluations. What a curve lacks of 100% at the right has failed."
+        caption = (
+            f"The share of all runs that ended {self.goal} within so many evaluations. What a curve "
+            "lacks of 100% at the right has failed."
+        )
         numbers = curves.success_by_cost(self.results, self.problem)
         return self._chart(
             "cost",
@@ -119,7 +127,10 @@ class Catalogue:
             raise InputError(unknown("coefficient", term, names))
         places = [names.index(term) for term in terms or names[:MOST_TERMS]]
         arms, rest = self._some(MOST_ROWS)
-        caption = "Where the runs ended, for each coefficient. Heights are square roots of shares, so that a few strays show; runs off the scale are counted beyond the dotted lines."
+        caption = (
+            "Where the runs ended, for each coefficient. Heights are square roots of shares, so that a few strays "
+            "show; runs off the scale are counted beyond the dotted lines."
+        )
         caption += rest + f" The first {MOST_TERMS} of {len(names)} coefficients are shown." * (
             len(places) < len(names)
         )
@@ -133,7 +144,10 @@ class Catalogue:
 
     def waterfall(self) -> Chart:
         """Return the waterfall of final values."""
-        caption = "Waterfall: every run's final gap, in rising order. A level stretch above the tolerance is a place where runs get stuck."
+        caption = (
+            "Waterfall: every run's final gap, in rising order. A level stretch above the tolerance is "
+            "a place where runs get stuck."
+        )
         return self._chart(
             "waterfall",
             caption,
@@ -162,7 +176,10 @@ class Catalogue:
 
     def performance_profile(self) -> Chart:
         """Return Dolan and Moré's profile, over all problems."""
-        caption = "Dolan-Moré performance profile: the share of starts, over all problems, that a solver solved within a factor of the fewest evaluations that any solver needed from that start."
+        caption = (
+            "Dolan-Moré performance profile: the share of starts, over all problems, that a solver solved within a "
+            "factor of the fewest evaluations that any solver needed from that start."
+        )
         options = {"pens": self.pens, "x": "evaluations, as a multiple of the fewest", "y": "share of starts solved"}
         return Chart(
             "performance-profile", caption, curves.performance_profile(self.results), draw_curves.shares, options
@@ -171,7 +188,10 @@ class Catalogue:
     def data_profile(self) -> Chart:
         """Return Moré and Wild's profile, over all problems."""
         tau = number(curves.DATA_PROFILE_TAU)
-        caption = f"Moré-Wild data profile: the share of starts, over all problems, whose gap had fallen to {tau} of its first value within a budget, in units of p + 1 evaluations."
+        caption = (
+            f"Moré-Wild data profile: the share of starts, over all problems, whose gap had fallen to {tau} of its "
+            "first value within a budget, in units of p + 1 evaluations."
+        )
         options = {
             "pens": self.pens,
             "x": "budget (evaluations / (p + 1))",
@@ -187,7 +207,11 @@ class Catalogue:
         if colour not in ("outcome", "iterations"):
             raise InputError(unknown("colouring", colour, ("outcome", "iterations")))
         arms, rest = self._some(MOST_MAPS)
-        caption = f"Basins: each pixel is a start, coloured by {'its outcome' if colour == 'outcome' else 'the iterations that it took'}. Titles give the share {self.goal}.{rest}"
+        caption = (
+            "Basins: each pixel is a start, coloured by "
+            f"{'its outcome' if colour == 'outcome' else 'the iterations that it took'}. Titles give the share "
+            f"{self.goal}.{rest}"
+        )
         options = {
             "labels": plane.labels,
             "centre": self.problem.optimum and plane.centre,

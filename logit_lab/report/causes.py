@@ -27,7 +27,10 @@ class _Story:
     def no_optimum(self) -> str:
         claim = " It claimed convergence only because the gradient fades on the way." * self.row["claimed"]
         size = [number(np.abs(each["beta"]).max()) for each in (self.first, self.last)]
-        return f"There is no optimum to find: it came within {self.gap} of the infimum while its largest coefficient went from {size[0]} to {size[1]}.{claim}"
+        return (
+            f"There is no optimum to find: it came within {self.gap} of the infimum while its largest "
+            f"coefficient went from {size[0]} to {size[1]}.{claim}"
+        )
 
     def local_minimum(self) -> str:
         return (
@@ -41,13 +44,19 @@ class _Story:
         )
         gradient, curvature = number(self.last["grad_norm"]), self.row["curvature"]
         if curvature is not None and curvature < -1e-8 and self.row["stop_reason"] == "gtol":
-            return f"{claim}: the gradient is {gradient} but the Hessian has a negative eigenvalue, so this is a saddle or a maximum."
+            return (
+                f"{claim}: the gradient is {gradient} but the Hessian has a negative eigenvalue, so this is "
+                "a saddle or a maximum."
+            )
         if fault := self._fault():
             return f"{claim}: the true gradient is {gradient}, but it was given {fault}."
         if self.row["stop_reason"] == "converged":
             step = "" if self.last["step"] is None else f" after a step of length {number(self.last['step'])}"
             return f"{claim}: its own test stopped it{step}, while the gradient was {gradient}, and {self.condition}."
-        return f"{claim}: the gradient, {gradient}, passed the test on ground so flat that it says little, and {self.condition}."
+        return (
+            f"{claim}: the gradient, {gradient}, passed the test on ground so flat that it says little, "
+            f"and {self.condition}."
+        )
 
     def overflow(self) -> str:
         when = "at its start" if self.row["evaluations"] == 1 else f"after {self.iterations}"
@@ -58,10 +67,19 @@ class _Story:
                 if self.last["max_eta"] is None
                 else f"; the largest |eta| was {number(self.last['max_eta'])} at its last point"
             )
-            return f"{sentence}: in {self.causes.dtype} the naive form's exp(eta) overflows beyond {OVERFLOWS[self.causes.dtype]}{eta}."
+            return (
+                f"{sentence}: in {self.causes.dtype} the naive form's exp(eta) overflows beyond "
+                f"{OVERFLOWS[self.causes.dtype]}{eta}."
+            )
         if self.last["step"] is None:
-            return f"{sentence}: the start or the first step lies outside the function's domain or range, at a gap of {self.gap}."
-        return f"{sentence}: the last step had length {number(self.last['step'])}, the gap was {self.gap}, and the next point left the function's domain or range."
+            return (
+                f"{sentence}: the start or the first step lies outside the function's domain or range, at a "
+                f"gap of {self.gap}."
+            )
+        return (
+            f"{sentence}: the last step had length {number(self.last['step'])}, the gap was {self.gap}, and "
+            "the next point left the function's domain or range."
+        )
 
     def cycling(self) -> str:
         lap = self.gaps[-self.row["period"] :]
@@ -73,15 +91,20 @@ class _Story:
     def oscillating(self) -> str:
         late = self.gaps[len(self.gaps) * 3 // 4 - 1 :]
         return (
-            f"Its steps, of length {number(self.last['step'])} at the end, keep overshooting: in its last {plural(len(late) - 1, 'iteration')} the "
-            f"value rose {plural(int((np.diff(late) > 0).sum()), 'time')}, with the gap between {number(late.min())} and {number(late.max())}, "
+            f"Its steps, of length {number(self.last['step'])} at the end, keep overshooting: in its "
+            f"last {plural(len(late) - 1, 'iteration')} the "
+            f"value rose {plural(int((np.diff(late) > 0).sum()), 'time')}, with the gap between "
+            f"{number(late.min())} and {number(late.max())}, "
             f"where {self.condition}{self._blame()}."
         )
 
     def diverged(self) -> str:
         k = int(np.argmax(self.gaps > self.gaps[0]))
         at = self.rerun.path.row(k, named=True)
-        sentence = f"At iteration {k} a step of length {number(at['step'])} overshot, and the gap went from {number(self.gaps[k - 1])} to {number(at['gap'])}"
+        sentence = (
+            f"At iteration {k} a step of length {number(at['step'])} overshot, and the gap went from "
+            f"{number(self.gaps[k - 1])} to {number(at['gap'])}"
+        )
         if k < len(self.gaps) - 1:
             sentence += f" and on to {self.gap}"
         if (self.last["max_eta"] or 0) > SATURATED:
@@ -100,11 +123,17 @@ class _Story:
     def stalled(self) -> str:
         tried = self.row["evaluations"] - self.last["evaluations"]
         how = f"it rejected {plural(tried, 'trial point')} in a row" if tried else "its next step was zero"
-        return f"After {self.iterations} {how}, with a gap of {self.gap} and a gradient of {number(self.last['grad_norm'])}, where {self.condition}{self._blame()}."
+        return (
+            f"After {self.iterations} {how}, with a gap of {self.gap} and a gradient of "
+            f"{number(self.last['grad_norm'])}, where {self.condition}{self._blame()}."
+        )
 
     def out_of_budget(self) -> str:
         half = len(self.gaps) // 2
-        sentence = f"It was too slow: in {self.iterations} the gap went from {number(self.first['gap'])} to {self.gap}, and {self.condition}"
+        sentence = (
+            f"It was too slow: in {self.iterations} the gap went from {number(self.first['gap'])} to "
+            f"{self.gap}, and {self.condition}"
+        )
         if 0 < self.gaps[-1] < self.gaps[half] < np.inf:
             rate = np.log(self.gaps[half] / self.gaps[-1]) / (len(self.gaps) - 1 - half)
             more = np.log(self.gaps[-1] / self.rerun.tolerance) / rate if rate else np.inf
@@ -133,4 +162,7 @@ def cause(rerun: Rerun) -> str:
 def headline(rerun: Rerun) -> str:
     """Return which run this is, and its outcome."""
     row = rerun.row
-    return f"Run {row['run']}: {rerun.arm.label} on {row['problem']}, from distance {number(row['distance'])}: {row['outcome']}"
+    return (
+        f"Run {row['run']}: {rerun.arm.label} on {row['problem']}, from distance "
+        f"{number(row['distance'])}: {row['outcome']}"
+    )

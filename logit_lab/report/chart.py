@@ -40,7 +40,7 @@ def write_charts(
     charts: Iterable[Chart], folder: Path, formats: Sequence[str], assistant: Executor | None
 ) -> list[Chart]:
     """Write all charts. An assistant starts on each as it is made, and this process takes those that are left."""
-    pending = [(chart, assistant and assistant.submit(chart.write, folder, formats)) for chart in charts]
+    pending = [(chart, assistant.submit(chart.write, folder, formats) if assistant else None) for chart in charts]
     for chart, future in reversed(pending):
         if future is None or future.cancel():
             chart.write(folder, formats)

@@ -1,6 +1,7 @@
 """Figures that count runs: by outcome, and by final coefficient."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -31,7 +32,7 @@ def outcomes(numbers: pl.DataFrame, ax: Axes | None) -> Figure:
         if (part := numbers.filter(outcome=outcome)).is_empty():
             continue
         rows, share = np.array([labels.index(label) for label in part["solver"]]), part["share"].to_numpy()
-        look = {
+        look: dict[str, Any] = {
             "facecolor": colour,
             "hatch": hatch,
             "edgecolor": (1, 1, 1, 0.55) if _is_dark(colour) else (0, 0, 0, 0.35),
@@ -72,6 +73,8 @@ def coefficients(numbers: pl.DataFrame, ax: Axes | None, *, goal: str) -> Figure
         terms, ax, height=0.9 + 0.33 * len(labels), most_columns=4 if max(map(len, labels)) < 22 else 3, sharey=True
     )
     colours = OUTCOME_LOOKS["solved"][0], ORANGE
+    if ax is None:
+        figure.set_layout_engine("constrained", wspace=0.08)
     for term, axis in zip(terms, axes, strict=True):
         part = numbers.filter(term=term)
         counts = part.select("solved", "failed").to_numpy().reshape(len(labels), -1, 2)
@@ -106,7 +109,7 @@ def coefficients(numbers: pl.DataFrame, ax: Axes | None, *, goal: str) -> Figure
             linestyle=":",
         )
         if np.isfinite(optimum := part["optimum"][0]):
-            axis.axvline(optimum, color=INK, linewidth=0.5, zorder=2)
+            axis.axvline(optimum, color=INK, linewidth=0.3, zorder=2)
             axis.plot(optimum, -0.62, marker="v", color=INK, markersize=4)
         ticks = np.array(MaxNLocator(4 if len(axes) > 2 else 7).tick_values(edges[0], edges[-1]))
         ticks = ticks[(ticks >= edges[0]) & (ticks <= edges[-1])]

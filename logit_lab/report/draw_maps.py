@@ -35,8 +35,8 @@ def basins(
 ) -> Figure:
     """Draw each solver's grid of starts, coloured by "outcome" or by "iterations"."""
     parts = numbers.partition_by("solver", maintain_order=True)
-    titles = [f"{part['solver'][0]}: {percent((part['outcome'] == goal).sum() / len(part))}" for part in parts]
-    figure, axes = panels(titles, ax, height=4.2 if len(parts) != 3 else 2.8, sharex=True, sharey=True)
+    titles = [f"{part['solver'][0]}: {percent(len(part.filter(outcome=goal)) / len(part))}" for part in parts]
+    figure, axes = panels(titles, ax, height={2: 3.6, 3: 2.7}.get(len(parts), 4.2), sharex=True, sharey=True)
     counted = numbers.filter(outcome=goal)["iterations"].to_numpy().clip(1)
     norm = LogNorm(counted.min(initial=10**9) if len(counted) else 1, counted.max(initial=1) + 1)
     palette = np.array([to_rgb(look[0]) for look in OUTCOME_LOOKS.values()])
@@ -76,7 +76,7 @@ def basins(
             shrink=0.7,
             ticks=LogLocator(subs=subs),
             format=lambda x, _: power_of_ten(x),
-        )  # type: ignore[arg-type]
+        )
         bar.minorticks_off()
     add_legend(
         figure, axes * (1 if ax else 2), handles + [Line2D([], [], label="optimum", **STAR)] * bool(centre), ax is None
@@ -119,7 +119,14 @@ def paths(
             pivot="middle",
         )
         points = walk.select("x", "y").to_numpy().clip(-1e150, 1e150)
-        axis.plot(*points.T, color=pens[walk["solver"][0]].colour, linewidth=1, marker="o", markersize=2, zorder=3)
+        axis.plot(
+            *points.T,
+            color=pens[walk["solver"][0]].colour,
+            linewidth=0.8,
+            marker="o" * (len(walk) < 150),
+            markersize=2,
+            zorder=3,
+        )
         axis.plot(*points[0], **DOT, zorder=4)
         if optimum:
             axis.plot(*optimum, **STAR, zorder=4)
@@ -168,8 +175,8 @@ def surface(numbers: pl.DataFrame, ax: Axes | None, *, pens: dict[str, Pen], ter
             *(np.where(inside, walk[name], np.nan) for name in "xy"),
             z,
             color=pen.colour,
-            marker=pen.marker,
-            markersize=2,
+            marker=pen.marker * (len(walk) < 80),
+            markersize=2.5,
             linewidth=1,
             label=walk["solver"][0],
             zorder=5,
@@ -178,7 +185,7 @@ def surface(numbers: pl.DataFrame, ax: Axes | None, *, pens: dict[str, Pen], ter
     for each in (axis.xaxis, axis.yaxis, axis.zaxis):
         each.set_major_locator(MaxNLocator(5))
         each.set_pane_color((1, 1, 1, 0))
-    axis.view_init(elev=42, azim=-62)
+    axis.view_init(elev=52, azim=-62)
     axis.set_box_aspect((1.2, 1.2, 0.7), zoom=0.95)
     figure: Figure = axis.get_figure(root=True)
     add_legend(figure, [axis] * (1 if ax else 2), handles, ax is None)

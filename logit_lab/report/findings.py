@@ -10,7 +10,7 @@ from logit_lab.study.comparisons import SIGNIFICANT
 from logit_lab.study.manifest import ProblemEntry
 from logit_lab.study.results import Results
 
-#: Beyond this many arms, a solver gets one sentence for all its combinations; beyond this many solvers, only some get one.
+#: Beyond this many arms, a solver gets one sentence for all of its. Beyond this many solvers, only some get one.
 MOST_SENTENCES = 10
 _FAILURES = {
     "local_minimum": "found a local minimum",
@@ -37,7 +37,7 @@ def failures(row: Row) -> list[tuple[str, float]]:
 def findings(results: Results, problem: ProblemEntry, summary: pl.DataFrame, comparisons: pl.DataFrame) -> list[str]:
     """Return the sentences about one problem."""
     labels = [arm.label for arm in results.arms(problem)]
-    rows = [
+    rows: list[Row] = [
         row | {"label": label}
         for row, label in zip(summary.filter(problem=problem.name).to_dicts(), labels, strict=True)
     ]
@@ -45,7 +45,8 @@ def findings(results: Results, problem: ProblemEntry, summary: pl.DataFrame, com
     sentences = list(problem.notes)
     if problem.status == "best_found":
         sentences.append(
-            f"The problem is not known to be convex, so its optimum, {problem.value:.10g}, is only the best value found."
+            f"The problem is not known to be convex, so its optimum, {problem.value:.10g}, is only the "
+            "best value found."
         )
     if len(rows) > 1 and problem.status != "none":
         sentences.append(_verdict(rows, problem))
@@ -73,14 +74,20 @@ def _verdict(rows: list[Row], problem: ProblemEntry) -> str:
     top = max(row["solved"] for row in rows)
     if not top:
         nearest = min(rows, key=lambda row: row["median_gap"])
-        return f"No solver reached the optimum from any start. {nearest['label']} came nearest, with a median gap of {number(nearest['median_gap'])}."
+        return (
+            f"No solver reached the optimum from any start. {nearest['label']} came nearest, with a "
+            f"median gap of {number(nearest['median_gap'])}."
+        )
     best = sorted((row for row in rows if row["solved"] == top), key=lambda row: row["expected_cost"])
     cost = f"{number(best[0]['expected_cost'])} evaluations per solved start"
     share = f"{percent(top / rows[0]['runs'])} of {plural(rows[0]['runs'], 'start')} {problem.starts}"
     if len(best) == 1:
         return f"The most robust is {best[0]['label']}, which solved {share}, at {cost}."
     names = series([row["label"] for row in best]) if len(best) <= 3 else f"{len(best)} of the {len(rows)} combinations"
-    return f"The most robust are {names}, which each solved {share}. Of these {best[0]['label']} is the cheapest, at {cost}."
+    return (
+        f"The most robust are {names}, which each solved {share}. Of these {best[0]['label']} is "
+        f"the cheapest, at {cost}."
+    )
 
 
 def _arm(row: Row, problem: ProblemEntry) -> str:
@@ -109,7 +116,10 @@ def _across(rows: list[Row], problem: ProblemEntry) -> str:
     if low == high:
         return f"{best['solver']} {verb} {high} of starts {problem.starts} in all {len(rows)} combinations."
     name, share = failures(worst)[0]
-    return f"{best['solver']} {verb} {low} to {high} of starts {problem.starts}. The worst is {worst['label']}, where {percent(share)} {_FAILURES[name]}."
+    return (
+        f"{best['solver']} {verb} {low} to {high} of starts {problem.starts}. The worst is "
+        f"{worst['label']}, where {percent(share)} {_FAILURES[name]}."
+    )
 
 
 def _size(pair: Row) -> str:
@@ -133,7 +143,10 @@ def _effect(key: tuple[Any, ...], pairs: pl.DataFrame) -> str:
 
 def _differences(pairs: pl.DataFrame) -> str:
     alike = pairs.filter(pl.col("p_holm") >= SIGNIFICANT)
-    sentence = f"Success differs in {len(pairs) - len(alike):,} of {plural(len(pairs), 'pair')} of solvers (exact McNemar test with Holm's correction, at 5%)"
+    sentence = (
+        f"Success differs in {len(pairs) - len(alike):,} of {plural(len(pairs), 'pair')} of solvers "
+        "(exact McNemar test with Holm's correction, at 5%)"
+    )
     if not 0 < len(alike) <= 4:
         return f"{sentence}."
     names = [

@@ -79,7 +79,8 @@ class _Gallery:
                 yield ("replays", ""), replay_chart(again, f"replay-{outcome}", pens_of(results))
             else:
                 self.omissions.append(
-                    f"Run {run} ({outcome}) ends as {again.row['outcome']} with this software and processor, so it is not shown."
+                    f"Run {run} ({outcome}) ends as {again.row['outcome']} with this software and processor, so "
+                    "it is not shown."
                 )
 
 

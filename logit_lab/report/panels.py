@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FixedLocator, PercentFormatter
+from matplotlib.ticker import FixedLocator, LogLocator, PercentFormatter
 
 from logit_lab.errors import InputError
-from logit_lab.report.style import GREY, WIDTH, Sheet, log_axis, power_of_ten
+from logit_lab.report.style import GREY, WIDTH, Sheet, as_power, log_axis
 
 #: Gaps below this are rounding error, and are drawn here.
 GAP_FLOOR = 1e-16
@@ -24,14 +24,15 @@ def panels(
     if ax is not None:
         if len(titles) > 1:
             raise InputError(
-                f"this figure has {len(titles)} panels, so it cannot go into one ax. Leave ax out, or pick with solvers=[...]."
+                f"this figure has {len(titles)} panels, so it cannot go into one ax. Leave ax out, or pick "
+                "with solvers=[...]."
             )
         ax.set_title(titles[0])
         figure = ax.get_figure(root=True)
         assert figure is not None
         return figure, [ax]
-    columns = 2 if len(titles) == 4 else min(len(titles), most_columns)
-    rows = math.ceil(len(titles) / columns)
+    rows = 2 if len(titles) == 4 else math.ceil(len(titles) / most_columns)
+    columns = math.ceil(len(titles) / rows)
     figure = Sheet(WIDTH, height if rows == 1 else 0.7 + rows * height * (0.72 if columns <= 2 else 0.56))
     axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for place, each in enumerate(axes):
@@ -84,6 +85,21 @@ def gap_axis(ax: Axes, ceiling: float, tolerance: float) -> None:
     log_axis(ax, "y")
     ax.set_ylim(GAP_FLOOR / 4, ceiling * 4)
     ax.yaxis.set_major_locator(FixedLocator([10.0**k for k in range(-16, round(math.log10(ceiling)) + 1, 4)]))
-    ax.yaxis.set_major_formatter(lambda y, _: ("≤" * bool(y < 2 * GAP_FLOOR) or "≥" * bool(y > 5e7)) + power_of_ten(y))
+    ax.yaxis.set_major_formatter(lambda y, _: "≤" * bool(y < 2 * GAP_FLOOR) + "≥" * bool(y > 5e7) + as_power(y))
+    gap_guides(ax, tolerance)
+
+
+def gap_guides(ax: Axes, tolerance: float) -> None:
+    """Draw the grid, and the line that counts as solved."""
     ax.axhline(tolerance, color=GREY, linewidth=0.7, zorder=1)
-    ax.grid(axis="y")
+    ax.grid(axis="y", visible=True)
+
+
+def log_x_axis(ax: Axes) -> None:
+    """Make the horizontal axis logarithmic, with ticks between the decades if it spans few."""
+    log_axis(ax, "x")
+    span = ax.dataLim.x1 / ax.dataLim.minposx
+    if span < 150:
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if span > 6 else (1, 1.5, 2, 3, 4, 6, 8)))
+    elif span > 1e8:
+        ax.xaxis.set_major_formatter(as_power)

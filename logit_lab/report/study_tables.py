@@ -1,5 +1,6 @@
 """A study's statistics as tables of text, for the terminal, the page, Markdown and LaTeX."""
 
+import math
 from typing import Any
 
 import polars as pl
@@ -27,7 +28,7 @@ def summary_table(summary: pl.DataFrame, with_problem: bool = False) -> TextTabl
         rows.append([
             *_names(row, names),
             percent(row["success_rate"]),
-            f"{100 * row['success_low']:.1f}-{100 * row['success_high']:.1f}",
+            f"{math.floor(1000 * row['success_low']) / 10}-{math.ceil(1000 * row['success_high']) / 10}",
             number(row["safe_radius"]),
             number(row["expected_cost"], 3),
             number(1e3 * row["seconds_per_solved"]),

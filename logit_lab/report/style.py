@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+from cycler import cycler
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
 
 #: Okabe and Ito's colours for colour-blind readers, then some of Paul Tol's.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK = (
@@ -52,7 +55,7 @@ def _settings() -> dict[Any, Any]:
         "axes.edgecolor": GREY,
         "axes.linewidth": 0.6,
         "axes.axisbelow": True,
-        "axes.prop_cycle": mpl.cycler(color=PALETTE),
+        "axes.prop_cycle": cycler(color=PALETTE),
         "grid.color": PALE,
         "grid.linewidth": 0.5,
         "hatch.linewidth": 0.5,
@@ -86,8 +89,6 @@ class Sheet(Figure):
             super().savefig(*arguments, **{"dpi": 200, **options})
 
     def _repr_png_(self) -> bytes:
-        from io import BytesIO
-
         self.savefig(buffer := BytesIO(), format="png", dpi=130)
         return buffer.getvalue()
 
@@ -99,8 +100,13 @@ def axes_or_new(ax: Axes | None, width: float = WIDTH * 0.7, height: float = 3.2
 
 def power_of_ten(x: float, _: Any = None) -> str:
     """Format a tick of a logarithmic axis without Matplotlib's formula text."""
-    if 1e-2 <= x < 1e5:
-        return f"{x:,.6g}"
+    return f"{x:,.6g}" if 1e-2 <= x < 1e5 else as_power(x)
+
+
+def as_power(x: float, _: Any = None) -> str:
+    """Format a tick as a power of ten, for an axis of many decades."""
+    if x == 1:
+        return "1"
     mantissa, exponent = f"{x:.1e}".split("e")
     power = "10" + str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
     return power if mantissa == "1.0" else f"{float(mantissa):g}\N{MULTIPLICATION SIGN}{power}"
@@ -111,7 +117,7 @@ def log_axis(ax: Axes, which: str) -> None:
     (ax.set_xscale if which == "x" else ax.set_yscale)("log")
     axis = ax.xaxis if which == "x" else ax.yaxis
     axis.set_major_formatter(power_of_ten)
-    axis.set_minor_locator(mpl.ticker.NullLocator())
+    axis.set_minor_locator(NullLocator())
 
 
 def save(figure: Figure, stem: Path, formats: Iterable[str] = ("png", "pdf")) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from logit_lab.likelihood.objective import Matrix, Vector
@@ -44,7 +45,7 @@ def solve(A: Matrix, b: Vector) -> tuple[Vector, Bool[Array, ""]]:
         M, least = jax.lax.fori_loop(0, p, eliminate, (jnp.column_stack([A, b]), jnp.ones((), b.dtype)))
         x = M[:, p]
     x = x * unit
-    return x, ~(least > jnp.finfo(b.dtype).eps) | ~jnp.isfinite(x).all()
+    return x, ~jnp.greater(least, np.finfo(b.dtype).eps) | ~jnp.isfinite(x).all()
 
 
 def solve_positive(A: Matrix, b: Vector) -> Vector:

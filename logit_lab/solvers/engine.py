@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from logit_lab.likelihood.objective import Evaluation, Need, Objective, Points, Vector
+from logit_lab.likelihood.objective import Evaluation, Needs, Objective, Vector
 from logit_lab.solvers.protocol import Solver, Stop, choose, stop_if
 
 #: A run has returned to an earlier point if it is nearer than this share of its last step.
@@ -52,7 +52,7 @@ class Lane(NamedTuple):
 class Queue(NamedTuple):
     """Starts that wait for a lane: `points[:count]`, numbered from `first`."""
 
-    points: Points
+    points: Any
     first: Any
     count: Any
 
@@ -79,7 +79,7 @@ def advance(
     """Run at most `most` ticks, or until the queue and the lanes are empty."""
     solver = solver.bound(objective)
     # The stopping rule reads the gradient whether or not the solver does.
-    needs: set[Need] = {*solver.needs, "gradient"}
+    needs: Needs = (*solver.needs, "gradient")
 
     def busy(lanes: Lane) -> Array:
         return jnp.asarray((lanes.record.start >= 0) & (lanes.record.stop == Stop.RUNNING))
@@ -89,7 +89,7 @@ def advance(
         free = ~busy(lanes)
         place = log.taken + _count_before(free)
         index = jnp.where(place < queue.count, queue.first + place, -1)
-        refill = jax.vmap(lambda lane, free, start, index: choose(free, fresh_lane(solver, start, index), lane))
+        refill: Any = jax.vmap(lambda lane, free, start, index: choose(free, fresh_lane(solver, start, index), lane))
         lanes = refill(lanes, free, jnp.take(queue.points, place, axis=0, mode="clip"), index)
         trials = objective.evaluate(lanes.proposal, needs)
         lanes = jax.vmap(lambda lane, trial: _step(solver, rule, lane, trial))(lanes, trials)
@@ -105,7 +105,7 @@ def advance(
         waiting = log.taken < queue.count
         # A full queue may have a successor: come back for it before any lane has to idle.
         low = (queue.count == len(queue.points)) & (queue.count - log.taken < len(lanes.point))
-        return (log.ticks < most) & (waiting | busy(lanes).any()) & ~low
+        return jnp.asarray((log.ticks < most) & (waiting | busy(lanes).any()) & ~low)
 
     width, p = lanes.point.shape
     zero = jnp.zeros((), jnp.int64)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from logit_lab.likelihood.objective import Evaluation, Need, Objective, Tree, Vector
@@ -101,4 +102,4 @@ def move(trial: Evaluation, step: Vector) -> Step:
 
 def rounding(value: Array) -> Array:
     """Return the change in `value` that may be rounding error alone."""
-    return jnp.asarray(float(jnp.finfo(value.dtype).eps) ** 0.75 * jnp.abs(value))
+    return jnp.asarray(float(np.finfo(value.dtype).eps) ** 0.75 * jnp.abs(value))

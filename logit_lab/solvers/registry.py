@@ -107,7 +107,8 @@ def _expand(entry: Any) -> Iterator[Contestant]:
     count = math.prod(map(len, choices))
     if not 0 < count <= MOST_VARIANTS or (label and count > 1):
         raise InputError(
-            f"{name}: the options make {count:,} solvers. It must be 1 with a label, and 1 to {MOST_VARIANTS:,} without."
+            f"{name}: the options make {count:,} solvers. It must be 1 with a label, and 1 to "
+            f"{MOST_VARIANTS:,} without."
         )
     for values in product(*choices):
         chosen = dict(zip(options, values, strict=True))
@@ -153,7 +154,13 @@ def _build(name: str, options: dict[str, Any]) -> Solver:
         return BRIDGES[prefix](rest, options)
     if name not in SOLVERS:
         others = [*map("optax:{}".format, optax_bridge.factories()), *map("scipy:{}".format, scipy_bridge.METHODS)]
-        raise InputError(unknown("solver", name, [*SOLVERS, *others]))
+        for full in (
+            full
+            for full in others
+            if full.casefold().endswith(f":{name.casefold()}") and name.casefold() not in SOLVERS
+        ):
+            raise InputError(f'unknown solver "{name}". Did you mean "{full}"?')
+        raise InputError(unknown("solver", name, [*SOLVERS, "optax:<name>", "scipy:<method>"]))
     known = {field.name: field for field in fields(SOLVERS[name])}
     for option in options.keys() - known.keys():
         raise InputError(f"{name}: {unknown('option', option, known)}")

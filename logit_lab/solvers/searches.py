@@ -11,7 +11,7 @@ from logit_lab.solvers.protocol import choose, rounding
 SUFFICIENT = 1e-4
 #: The share of the starting slope that may remain (the strong Wolfe condition).
 CURVATURE = 0.9
-#: After this many trials along one direction, any sufficient decrease will do.
+#: After this many trials along one direction, any sufficient decrease beyond rounding will do.
 PATIENCE = 20
 
 
@@ -66,9 +66,8 @@ def wolfe(search: Search, trial: Probe) -> tuple[Search, Array]:
     length = jnp.where(
         jnp.isfinite(long.length), _interpolate(short, long, search.trials), _extrapolate(search.short, trial)
     )
-    return Search(search.origin, short, long, length, search.trials + 1), sufficient & (
-        flat | (search.trials >= PATIENCE)
-    )
+    good_enough = (search.trials >= PATIENCE) & (trial.value < search.origin.value - rounding(search.origin.value))
+    return Search(search.origin, short, long, length, search.trials + 1), sufficient & (flat | good_enough)
 
 
 def _extrapolate(before: Probe, last: Probe) -> Array:

@@ -18,7 +18,7 @@ DISTANCE_BLOCK = 2**16
 def join(
     plan: Sequence[Arm], entries: Sequence[ArmEntry], shelves: Sequence[Shelf], tolerance: float
 ) -> tuple[list[ProblemEntry], pl.LazyFrame, pl.LazyFrame]:
-    """Number the runs in `entries`, and return the problems' entries, the runs and the traces."""
+    """Return the problems' entries, the runs and the traces, and fill in the run ids in `entries`."""
     problems, runs, traces = [], [], []
     next_run = 0
     for _, group in groupby(zip(plan, entries, shelves, strict=True), lambda item: item[0].setting.problem):
@@ -89,7 +89,8 @@ def _problem_entry(arm: Arm, facts: list[pl.LazyFrame]) -> ProblemEntry:
         for lower, point in lowest.select("value", "beta").collect().rows():
             if value - lower > referee.NOISE * max(reference.scale, abs(value)):
                 notes.append(
-                    f"A run reached {lower:.10g}, below the {value:.10g} at the centre, from which distances are measured."
+                    f"A run reached {lower:.10g}, below the {value:.10g} at the centre, from which distances "
+                    "are measured."
                 )
                 status, value, optimum = "best_found", lower, point
     if problem.n_dropped:

@@ -40,7 +40,7 @@ def paired_interval(n: Floats, both: Floats, only_a: Floats, only_b: Floats) -> 
     phi = np.where(cross > 0, np.maximum(cross - n / 2, 0), cross) / np.sqrt(np.where(margins > 0, margins, np.inf))
 
     def reach(x: Floats, y: Floats) -> Floats:
-        return np.sqrt(np.maximum(0, x**2 - 2 * phi * x * y + y**2))
+        return np.asarray(np.sqrt(np.maximum(0, x**2 - 2 * phi * x * y + y**2)))
 
     return (b - a) / n - reach(b / n - b_low, a_high - a / n), (b - a) / n + reach(b_high - b / n, a / n - a_low)
 
@@ -55,8 +55,9 @@ def compare(results: Results) -> pl.DataFrame:
         arms = results.arms(problem)
         bits = [np.packbits(results.arrived(arm)) for arm in arms]
         for factor, held, (i, baseline), (j, other) in _pairs(arms):
-            both, a, b = (int(np.bitwise_count(x).sum()) for x in (bits[i] & bits[j], bits[i], bits[j]))
-            rows.append((problem.name, factor, held, baseline, other, arms[i].count, both, a - both, b - both))
+            cells = bits[i] & bits[j], bits[i] & ~bits[j], ~bits[i] & bits[j]
+            counts = (int(np.bitwise_count(cell).sum()) for cell in cells)
+            rows.append((problem.name, factor, held, baseline, other, arms[i].count, *counts))
     pairs = pl.DataFrame(rows, schema=_SCHEMA, orient="row")
     n, both, only_a, only_b = (
         pairs[name].to_numpy().astype(float) for name in ("starts", "both", "only_baseline", "only_other")

@@ -56,11 +56,11 @@ class Causes(NamedTuple):
 class Vary(Settings):
     """The factors to cross. Each one's first level is its baseline."""
 
-    likelihood: Levels[Likelihood] = Field(["stable"])
-    dtype: Levels[Literal["float64", "float32"]] = Field(["float64"])
-    derivatives: Levels[Literal["autodiff", "finite"]] = Field(["autodiff"])
-    scaling: Levels[Scaling] = Field(["raw"])
-    step: Levels[Annotated[Number, Field(gt=0)]] = Field([1e-3])
+    likelihood: Levels[Likelihood] = Field(default=["stable"])
+    dtype: Levels[Literal["float64", "float32"]] = Field(default=["float64"])
+    derivatives: Levels[Literal["autodiff", "finite"]] = Field(default=["autodiff"])
+    scaling: Levels[Scaling] = Field(default=["raw"])
+    step: Levels[Annotated[Number, Field(gt=0)]] = Field(default=[1e-3])
 
     @model_validator(mode="after")
     def _step_has_a_use(self) -> Self:
@@ -93,7 +93,7 @@ class Design(Settings):
 class Config(Design):
     """A whole config file."""
 
-    solvers: list[str | dict[str, Any]] | str = Field(list(DEFAULT_SOLVERS))
+    solvers: list[str | dict[str, Any]] | str = ",".join(DEFAULT_SOLVERS)
     problems: Annotated[list[ProblemSettings], Field(min_length=1), BeforeValidator(_listed)]
 
 

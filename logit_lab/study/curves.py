@@ -149,7 +149,7 @@ def waterfall(results: Results, problem: ProblemEntry) -> pl.DataFrame:
 def coefficients(results: Results, problem: ProblemEntry, arms: list[ArmEntry], terms: list[int]) -> pl.DataFrame:
     """Return histograms of final coefficients about the optimum. The outermost bins hold all that is off the scale."""
 
-    def final(arm: ArmEntry, rows: int | None = None) -> Floats:
+    def final(arm: ArmEntry, rows: int) -> Floats:
         return results.of(arm, *(pl.col("beta").head(rows).list.get(j).alias(str(j)) for j in terms)).to_numpy()
 
     centre = np.array(problem.optimum or problem.centre)[terms]
@@ -158,12 +158,12 @@ def coefficients(results: Results, problem: ProblemEntry, arms: list[ArmEntry], 
     spreads = np.quantile(away, 0.7, axis=1, method="lower")
     starts = results.of(arms[0], *(pl.col("beta0").head(2000).list.get(j).alias(str(j)) for j in terms)).to_numpy()
     usual = np.abs(starts - centre).max(axis=0)
-    reach = 1.3 * np.where((spreads <= 3 * usual) | (problem.status == "none"), spreads, 0).max(axis=0)
+    reach = 1.3 * np.where(spreads <= (30 if problem.status == "none" else 3) * usual, spreads, 0).max(axis=0)
     reach = np.where(np.isfinite(reach) & (reach > 1e-3 * usual), reach, np.where(usual > 0, usual / 10, 1))
     edges = centre[:, None] + reach[:, None] * np.linspace(-1, 1, HISTOGRAM_BINS + 1)
 
     def numbers(arm: ArmEntry) -> pl.DataFrame:
-        beta, arrived, parts = final(arm), results.arrived(arm), []
+        beta, arrived, parts = final(arm, arm.count), results.arrived(arm), []
         for j, column, inner in zip(terms, beta.T, edges, strict=True):
             place = np.searchsorted(inner, column)
             solved, failed = (np.bincount(place[chosen], minlength=len(inner) + 1) for chosen in (arrived, ~arrived))
@@ -231,7 +231,7 @@ def data_profile(results: Results) -> pl.DataFrame:
     def budgets(arm: ArmEntry) -> Floats:
         passed = pl.col("gap").is_finite() & (pl.col("gap") <= DATA_PROFILE_TAU * pl.col("gap").first().clip(0) + 1e-15)
         first = results.traces_of(arm).group_by("run").agg(pl.col("evaluations").filter(passed).min())
-        return first["evaluations"].cast(pl.Float64).fill_null(np.inf).to_numpy() / sizes[arm.problem]
+        return (first["evaluations"] / sizes[arm.problem]).fill_null(np.inf).to_numpy()
 
     most = _longest(results, results.arms(), "evaluations") / min(sizes.values())
     return _mean_over_problems(

@@ -124,7 +124,7 @@ def compute(
         due = schedule.take(iteration.astype(np.intp), mode="clip")
         if not all_traced:
             due &= traced[start.astype(np.intp)] | (iteration == 0) | (evaluations > LATE * budget)
-        return due | ((evaluations > budget - TAIL) & (evaluations <= budget))
+        return np.asarray(due | ((evaluations > budget - TAIL) & (evaluations <= budget)))
 
     visits, used = job.run(objectives, starts, keep, done)
     record, (end, beta) = visits.record, visits.ends()

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -105,18 +106,18 @@ class Arm:
         """Return `missing` cut into equal chunks, which keep `workers` busy and are short enough to lose."""
         work = (self.setting.objectives.judged.size() + 200 * job.dim) * job.rule.max_evals
         most = max(4 * job.lanes, min(CHUNK_WORK // work, MOST_PER_CHUNK, 2**16 // job.dim))
-        chunks = []
+        chunks: list[tuple[int, int]] = []
         for low, high in missing:
             parts = math.ceil((high - low) / most)
             parts = max(parts, min(math.ceil(parts / workers) * workers, (high - low) // job.lanes))
             edges = np.linspace(low, high, parts + 1).round().astype(int).tolist()
-            chunks += list(zip(edges[:-1], edges[1:], strict=True))
+            chunks += list(pairwise(edges))
         return chunks
 
 
 def _first_step(solver: Solver, objective: Objective, x: Floats) -> Any:
     trial = Evaluation(
-        *jax.tree.map(lambda part: part[0], objective.evaluate(jax.numpy.asarray(x)[None], {*solver.needs, "gradient"}))
+        *jax.tree.map(lambda part: part[0], objective.evaluate(jax.numpy.asarray(x)[None], (*solver.needs, "gradient")))
     )
     return solver.bound(objective).step(solver.init(trial.point), trial)
 
@@ -126,7 +127,7 @@ def digest(*parts: Any) -> str:
     hashed = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray | jax.Array):
-            hashed.update(np.ascontiguousarray(part).view(np.uint8))
+            hashed.update(np.ascontiguousarray(part).data)
             part = part.shape
         hashed.update(repr(part).encode())
     return hashed.hexdigest()

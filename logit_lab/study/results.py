@@ -130,8 +130,8 @@ class Results:
             else:
                 table.write_parquet(folder / name)
         for entry, keys in zip(self.manifest.problems, self.manifest.experiment["problems"], strict=True):
-            if isinstance(table := self.inputs.get(keys.get("data")), pl.DataFrame):
-                entry.data_hash = _hash(table)
+            if isinstance(data := self.inputs.get(keys.get("data")), pl.DataFrame):
+                entry.data_hash = _hash(data)
         (folder / "experiment.toml").write_text(tomli_w.dumps(self.manifest.experiment), encoding="utf-8")
         return self.reading(folder)
 

@@ -141,8 +141,8 @@ def _draw(settings: Starts, model: Model, folder: Path) -> tuple[Floats, str]:
         if settings.kind == "uniform"
         else _sobol(count, p, settings.seed)
     )
-    where = f"from {low[0]:g} to {high[0]:g}" if np.ptp(low) == np.ptp(high) == 0 else "given"
-    return low + unit * (high - low), f"in the {'uniform' if settings.kind == 'uniform' else 'Sobol'} box {where}"
+    where = f"from {low[0]:g} to {high[0]:g}" if np.ptp(low) == np.ptp(high) == 0 else "of the ranges given"
+    return low + unit * (high - low), f"in a {'uniform' if settings.kind == 'uniform' else 'Sobol'} box {where}"
 
 
 def _sobol(count: int, p: int, seed: int) -> Floats:
@@ -175,7 +175,8 @@ def _read(source: Any, terms: tuple[str, ...], folder: Path) -> Floats:
         raise InputError(f"{name} must hold only numbers: {error}") from None
     if points.ndim != 2 or points.shape[1] != len(terms) or not len(points):
         raise InputError(
-            f"{name} has shape {points.shape}, but needs a row for each start and {len(terms)} columns: {listing(terms)}."
+            f"{name} has shape {points.shape}, but needs a row for each start and {len(terms)} columns: "
+            f"{listing(terms)}."
         )
     for row in np.flatnonzero(~np.isfinite(points).all(axis=1))[:1]:
         raise InputError(f"{name}: start {row + 1} has a missing or infinite value.")

@@ -1,0 +1,52 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from logit_lab.likelihood.altered import Affine, FiniteDifferences
+from logit_lab.likelihood.families import LINKS, MULTINOMIAL
+from logit_lab.likelihood.linear import Linear
+from logit_lab.likelihood.objective import Function
+from logit_lab.likelihood.rows import to_rows
+from logit_lab.solvers.batch import evaluate
+
+ALL = ("value", "gradient", "hessian")
+
+
+@pytest.mark.parametrize(
+    ("family", "k", "p", "shape", "lanes"),
+    [(LINKS["logit"], 1, 11, (1, 45), 1), (LINKS["probit"], 1, 11, (3, 16), 4), (MULTINOMIAL, 2, 5, (2, 32), 2)],
+)
+def test_the_chain_rule_equals_autodiff_of_the_whole_sum(family, k, p, shape, lanes):
+    random = np.random.default_rng(0)
+    X, offset, S = random.normal(size=(45, p)), random.normal(size=45), np.diag(random.random(k * p))
+    y = random.integers(0, 4, (45, k + 1)) * 1.0
+    y = y if k == 1 else np.hstack([y, 0 * y])
+    points = random.normal(size=(5, k * p)) / 3
+
+    def whole(beta):
+        return jax.vmap(family.loss)(X @ beta.reshape(k, p).T + offset[:, None], y).sum() + beta @ S @ beta / 2
+
+    got = evaluate(Linear(to_rows(X, y, offset, shape).for_many_lanes(), S, family), points, ALL, lanes)
+    with jax.enable_x64(True):
+        want = jax.jit(jax.vmap(lambda b: (whole(b), jax.grad(whole)(b), jax.hessian(whole)(b))))(points)
+    for mine, theirs in zip(got[1:], want, strict=True):
+        np.testing.assert_allclose(mine, theirs, rtol=1e-11, atol=1e-11)
+
+
+def quartic(x):
+    return jnp.sum(x**4) + x[0] * x[1]
+
+
+def test_central_differences_have_the_textbook_error():
+    x, h = np.array([[1.0, -2.0]]), 0.1
+    got = evaluate(FiniteDifferences(Function(quartic), h), x, ALL)
+    np.testing.assert_allclose(got.gradient, 4 * x**3 + 4 * x * h**2 + x[:, ::-1])
+    np.testing.assert_allclose(got.hessian[0], np.diag(12 * x[0] ** 2 + 8 * h**2) + 1 - np.eye(2))
+
+
+def test_affine_coordinates_follow_the_chain_rule():
+    T, origin, z = np.array([[2.0], [1.0]]), np.array([0.0, 1.0]), 0.5
+    got = evaluate(Affine(Function(quartic), T, origin), np.array([[z]]), ALL)
+    polynomial = np.polynomial.Polynomial([0, 2]) ** 4 + np.polynomial.Polynomial([1, 1]) ** 4 + [0, 2, 2]
+    assert [part.item() for part in got[1:]] == pytest.approx([polynomial.deriv(n)(z) for n in range(3)])
