@@ -48,7 +48,8 @@ class Separation:
         stretch = np.linalg.inv(np.linalg.qr(self._norm[:, None] * self.span, mode="r"))
         # Where a margin is within rounding of a tie, the metric in which it was found must serve.
         found = (cone.balance()[1] for cone in (self._cone.seen_through(stretch), self._cone))
-        return self.span @ next(direction for direction in found if direction is not None) / _blur(self._noise)
+        widest = next(direction for direction in found if direction is not None)
+        return np.asarray(self.span @ widest / _blur(self._noise))
 
     @cached_property
     @one_blas_thread()

@@ -60,7 +60,7 @@ class Queue(NamedTuple):
 class Log(NamedTuple):
     """Every lane's record and current point after each of `ticks` ticks."""
 
-    records: Float[Array, "most fields lanes"]
+    records: Float[Array, "fields most lanes"]
     points: Float[Array, "most lanes p"]
     ticks: Int[Array, ""]
     taken: Int[Array, ""]
@@ -94,7 +94,7 @@ def advance(
         trials = objective.evaluate(lanes.proposal, needs)
         lanes = jax.vmap(lambda lane, trial: _step(solver, rule, lane, trial))(lanes, trials)
         return lanes, Log(
-            jax.lax.dynamic_update_index_in_dim(log.records, jnp.stack(lanes.record), log.ticks, 0),
+            jax.lax.dynamic_update_index_in_dim(log.records, jnp.stack(lanes.record), log.ticks, 1),
             jax.lax.dynamic_update_index_in_dim(log.points, lanes.point, log.ticks, 0),
             log.ticks + 1,
             jnp.minimum(place[-1] + free[-1], queue.count),
@@ -109,7 +109,7 @@ def advance(
 
     width, p = lanes.point.shape
     zero = jnp.zeros((), jnp.int64)
-    log = Log(jnp.zeros((most, len(Record._fields), width)), jnp.zeros((most, width, p), lanes.point.dtype), zero, zero)
+    log = Log(jnp.zeros((len(Record._fields), most, width)), jnp.zeros((most, width, p), lanes.point.dtype), zero, zero)
     return jax.lax.while_loop(more, tick, (lanes, log))
 
 

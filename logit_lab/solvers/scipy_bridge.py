@@ -11,7 +11,7 @@ import numpy as np
 
 from logit_lab.errors import InputError, unknown
 from logit_lab.likelihood.objective import Floats, Need, Objective, cast
-from logit_lab.solvers.batch import Batch, Keep, Visits
+from logit_lab.solvers.batch import Batch, Keep, Progress, Visits
 from logit_lab.solvers.compiling import on_device, program
 from logit_lab.solvers.engine import Record, Rule
 from logit_lab.solvers.protocol import Solver, Stop
@@ -77,23 +77,23 @@ class ScipyRunner:
             each.compile(*self._example)
 
     def run(
-        self, starts: Floats, rule: Rule, keep: Keep | None = None, done: Callable[[int], None] | None = None
+        self, starts: Floats, rule: Rule, keep: Keep | None = None, done: Progress | None = None, located: bool = True
     ) -> Batch:
-        """Run every start. `rule` does not apply."""
-        parts, counts = [], []
+        """Run every start. `rule` does not apply, and all visits keep their coordinates."""
+        ends, parts, counts = [], [], []
         for index, start in enumerate(starts):
             with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
                 (record, points), calls = self._run_one(index, start)
-            kept = record.stop != Stop.RUNNING
+            fields, kept = np.array(record), record.stop != Stop.RUNNING
             if keep:
                 kept |= keep(record.start, record.iteration, record.evaluations)
-            parts.append((np.array(record)[:, kept], points[kept]))
+            ends.append((fields[:, -1:], points[-1:]))
+            parts.append((fields[:, kept], points[kept]))
             counts.append(calls)
             if done:
                 done(1)
-        return Batch(
-            Visits.gather(parts), {need: np.array([calls[need] for calls in counts], float) for need in self._programs}
-        )
+        used = {need: np.array([calls[need] for calls in counts], float) for need in self._programs}
+        return Batch(Visits.gather(ends), Visits.gather(parts), used)
 
     def _run_one(self, index: int, start: Floats) -> tuple[Visits, Counter[str]]:
         calls: Counter[str] = Counter()

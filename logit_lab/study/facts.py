@@ -1,9 +1,8 @@
 """Running a chunk of starts, and writing down the facts from which each run is judged."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,8 @@ from numpy.typing import NDArray
 
 from logit_lab.likelihood.objective import Floats, Need, Objective
 from logit_lab.problem.referee import NOISE
-from logit_lab.solvers.batch import Batch, Keep, Runner, Visits, evaluate
-from logit_lab.solvers.engine import Rule
+from logit_lab.solvers.batch import Batch, Keep, Progress, Runner, Visits, evaluate
+from logit_lab.solvers.engine import Record, Rule
 from logit_lab.solvers.protocol import Solver, Stop
 from logit_lab.solvers.scipy_bridge import ScipyRunner, ScipySolver
 
@@ -65,17 +64,22 @@ class Job:
         return self.unaltered and "value" in self.solver.needs
 
     def run(
-        self, objectives: Objectives, starts: Floats, keep: Keep, done: Callable[[int], None] | None = None
+        self, objectives: Objectives, starts: Floats, keep: Keep, done: Progress | None = None, located: bool = True
     ) -> Batch:
         """Return the runs from `starts`, with points in the data's units and the judged objective's values."""
         inner = starts if self.T is None else _transform(starts, np.linalg.inv(self.T))
-        (record, points), used = self.runner(objectives).run(inner, self.rule, keep, done)
+        batch = self.runner(objectives).run(inner, self.rule, keep, done, located or not self.reports_for_itself)
+        if self.reports_for_itself:
+            return batch
+        record, points = batch.visits
         if self.T is not None:
             points = _transform(points, self.T)
-        if not self.reports_for_itself:
-            at = evaluate(objectives.judged, points, ("value", "gradient"), self.lanes)
-            record = record._replace(value=at.value, grad_norm=np.abs(np.ascontiguousarray(at.gradient.T)).max(axis=0))
-        return Batch(Visits(record, points), used)
+        at = evaluate(objectives.judged, points, ("value", "gradient"), self.lanes)
+        record = record._replace(value=at.value, grad_norm=reduce(np.maximum, np.abs(at.gradient).T))
+        last = np.flatnonzero(record.stop)
+        return Batch(
+            Visits(Record(*(field[last] for field in record)), points[last]), Visits(record, points), batch.used
+        )
 
 
 class Chunk(NamedTuple):
@@ -107,7 +111,7 @@ def compute(
     starts: Floats,
     first: int,
     traced: NDArray[np.bool_],
-    done: Callable[[int], None] | None = None,
+    done: Progress | None = None,
 ) -> Chunk:
     """Run `starts`, which are numbered from `first`."""
     began = time.perf_counter()
@@ -126,8 +130,8 @@ def compute(
             due &= traced[start.astype(np.intp)] | (iteration == 0) | (evaluations > LATE * budget)
         return np.asarray(due | ((evaluations > budget - TAIL) & (evaluations <= budget)))
 
-    visits, used = job.run(objectives, starts, keep, done)
-    record, (end, beta) = visits.record, visits.ends()
+    (end, beta), visits, used = job.run(objectives, starts, keep, done, located=False)
+    record = visits.record
     start, iteration, stop = (
         record.start.astype(np.int64),
         record.iteration.astype(np.int64),
@@ -155,17 +159,19 @@ def compute(
         **_local_shape(job, objectives.judged, beta),
     }
     moved = opens | np.concatenate([[True], iteration[1:] != iteration[:-1]])
-    rows = np.flatnonzero(
-        moved & traced[start] & (schedule.take(iteration, mode="clip") | (iteration == runs["iterations"][start]))
+    due = schedule.take(iteration, mode="clip") | (iteration == runs["iterations"].take(start))
+    wanted = moved & due if all_traced else moved & due & traced[start]
+    traces = pl.DataFrame(
+        {
+            "start": first + start,
+            "iteration": iteration,
+            "evaluations": record.evaluations.astype(np.int64),
+            "value": record.value,
+            "grad_norm": record.grad_norm,
+        }
     )
-    traces = {
-        "start": first + start[rows],
-        "iteration": iteration[rows],
-        "evaluations": record.evaluations[rows].astype(np.int64),
-        "value": record.value[rows],
-        "grad_norm": record.grad_norm[rows],
-    }
-    return Chunk(pl.DataFrame(runs), pl.DataFrame(traces), compiled - began, time.perf_counter() - compiled)
+    traces = traces if wanted.all() else traces.filter(wanted)
+    return Chunk(pl.DataFrame(runs), traces, compiled - began, time.perf_counter() - compiled)
 
 
 def _wavering(visits: Visits, count: int, budget: int) -> NDArray[np.bool_]:

@@ -31,7 +31,7 @@ MOST_ARMS = 10_000
 MOST_NUMBERS = 2 * 10**9
 #: A chunk reads about this many data values if every run uses its whole budget: some seconds' work.
 CHUNK_WORK = 2**36
-MOST_PER_CHUNK = 2**14
+MOST_PER_CHUNK = 2**12
 
 
 class Setting:
