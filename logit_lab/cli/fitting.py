@@ -77,10 +77,10 @@ def fit(
         text = summary if format == "text" else getattr(summary, format)().rstrip()
     if save:
         result.save(save)
-    print(text)
     if plots:
         result.plot.save(plots, method=intervals or "wald", level=level, robust=robust)
         print(f"Pictures in {plots}: {', '.join(result.plot.available)}", file=sys.stderr)
+    print(text)
 
 
 @app.command()

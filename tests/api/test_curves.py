@@ -107,6 +107,11 @@ def test_predictions_errors_and_intervals_follow_their_definitions(tmp_path):
         assert_allclose((squares - least) / least * (len(y) - 3), stats.f.ppf(0.95, 1, len(y) - 3), rtol=1e-5)
 
 
+def test_a_curve_saved_in_the_first_format_still_predicts():
+    K, m, s = NLS["verhulst"]["coef"]
+    assert_allclose(ll.load_model(FIXTURES / "curve-v1.json").predict(DATA), K * stats.logistic.cdf(X, m, s), rtol=1e-6)
+
+
 def test_incomplete_and_weightless_rows_count_for_nothing():
     more = pl.DataFrame({"x": [None, -1e5], "decay": [1.0, 1.0], "w": [1, 0]})
     facts = ll.fit(DECAY, pl.concat([DATA.select(more.columns), more]), start=START, weights="w").to_dict()
