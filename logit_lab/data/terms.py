@@ -26,7 +26,7 @@ class Model:
     removed: tuple[Name, ...]
 
 
-def _is_call(node: Node, function: str) -> bool:
+def is_call(node: Node, function: str) -> bool:
     """Return whether a node calls the named function."""
     return isinstance(node, Call) and node.function == function
 
@@ -54,9 +54,9 @@ def expand(formula: str, dot: tuple[str, ...]) -> Model:
                 raise node.error(f"{deparse(node)} is the response, so it cannot also be a term.")
             if len(term) > 1 and isinstance(node, Call) and node.function in ("s", "offset"):
                 raise node.error(f"{node.function}() cannot be part of an interaction.")
-    found.sort(key=lambda term: (_is_call(nodes[min(term)], "s"), len(term)))
+    found.sort(key=lambda term: (is_call(nodes[min(term)], "s"), len(term)))
     variables = {labels[i]: nodes[i] for i in sorted(set().union(*found))}
-    offsets = tuple(label for label, node in variables.items() if _is_call(node, "offset"))
+    offsets = tuple(label for label, node in variables.items() if is_call(node, "offset"))
     terms = tuple(tuple(labels[i] for i in sorted(term)) for term in found if labels[min(term)] not in offsets)
     if not terms and not algebra.intercept:
         raise parsed.terms.error("the formula leaves nothing to estimate: it has no terms and no intercept.")

@@ -15,19 +15,6 @@ from logit_lab.likelihood.objective import Floats
 from logit_lab.solvers.compiling import call
 
 
-class _Traced:
-    """`jax.numpy`, but for the arctangent, which JAX 0.10 compiles wrongly for 512-bit vectors unless scaled."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(jnp, name)
-
-    def arctan2(self, y: Any, x: Any) -> Array:
-        return jnp.arctan2(2 * y, 2 * x)
-
-    def arctan(self, x: Any) -> Array:
-        return self.arctan2(x, 1.0)
-
-
 @dataclass(frozen=True)
 class Mean:
     """An expression of `parameters`, and of `inputs`, whose values are the columns of `X`."""
@@ -67,7 +54,7 @@ class Mean:
 
     def __call__(self, theta: Sequence[Array], X: Array) -> Array:
         """Return the mean, as the one predictor of a row loss."""
-        return jnp.asarray(self.part(self.tree, theta, X, _Traced()), X.dtype)[:, None]
+        return jnp.asarray(self.part(self.tree, theta, X, jnp), X.dtype)[:, None]
 
     def linearise(self, theta: Floats, X: Floats) -> tuple[Floats, Floats]:
         """Return the mean and its Jacobian."""

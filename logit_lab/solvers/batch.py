@@ -1,22 +1,17 @@
-"""The engine's driver: feeds it starts, and keeps the end and the chosen iterations of each run."""
+"""The engine's driver: it feeds the compiled loop with starts, and hands on its log."""
 
-from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
 
 from logit_lab.likelihood.objective import Evaluation, Floats, Need, Objective, cast
 from logit_lab.solvers.compiling import call, on_device, program
 from logit_lab.solvers.engine import Lane, Queue, Record, Rule, advance, fresh_lane
 from logit_lab.solvers.protocol import Solver, Stop
+from logit_lab.solvers.visits import Batch, Observer
 
-#: Says which accepted points to keep, from their start, iteration and evaluations.
-Keep = Callable[[Floats, Floats, Floats], NDArray[np.bool_]]
-#: Is told, now and then, how many more runs have finished.
-Progress = Callable[[int], None]
 #: What the shape of a solver's state depends on: its constants, and the shapes of its numbers.
 Outline = tuple[Any, tuple[tuple[int, ...], ...]]
 #: The starts that wait in one call, for each lane.
@@ -27,42 +22,16 @@ MATRIX_ROOM, LOG_ROOM = 2**23, 2**18
 CALL_WORK = 2**32
 
 
-class Visits(NamedTuple):
-    """Points that runs stood at, in order of start and iteration."""
-
-    record: Record
-    #: Without columns, if the coordinates were not asked for.
-    points: Floats
-
-    @classmethod
-    def gather(cls, parts: list[tuple[Floats, Floats]]) -> "Visits":
-        """Return the visits in `parts`, each of which is stacked records and their points, in order of time."""
-        start = np.concatenate([fields[0] for fields, _ in parts])
-        # NumPy sorts small integers by radix, in linear time.
-        order = np.argsort(start.astype(np.min_scalar_type(int(start.max(initial=0)))), kind="stable")
-        record = Record(
-            *(np.concatenate(field).take(order) for field in zip(*(part[0] for part in parts), strict=True))
-        )
-        return cls(record, np.concatenate([points for _, points in parts], dtype=float).take(order, axis=0))
-
-
-class Batch(NamedTuple):
-    """What became of a batch of starts."""
-
-    ends: Visits
-    #: The accepted points that were kept, and each run's end, which may repeat the last of them.
-    visits: Visits
-    #: For each run, how often it used each of value, gradient and Hessian or information.
-    used: dict[Need, Floats]
-
-
 def lane_count(solver: Solver, objective: Objective, dim: int) -> int:
     """Return the batch width: a power of two that depends on the problem, solver and device kind alone."""
     size = objective.size()
     per_lane = sum(leaf.size for leaf in jax.tree.leaves(_idle_lanes(_outline(solver), 1, dim, "float64")))
     per_lane += dim**2 * bool({"hessian", "information"} & {*solver.needs})
     if jax.default_backend() == "cpu":
-        widest, room = (64 if size <= 2**17 else 32 if size <= 2**22 else 8), MATRIX_ROOM
+        widest, room = (
+            (64 if size <= 2**17 else 32 if size <= 2**22 else 8),
+            MATRIX_ROOM,
+        )
     else:
         widest, room = (4096 if size <= 2**18 else 256), 32 * MATRIX_ROOM
     return min(widest, 1 << max(0, int(room // per_lane).bit_length() - 1))
@@ -76,9 +45,9 @@ class Runner:
         #: The lanes as the last batch left them.
         self.lanes = self._idle = _idle_lanes(_outline(solver), lanes, dim, dtype)
         self._queue = np.zeros((QUEUE_DEPTH * lanes, dim), dtype)
-        most = min(LOG_ROOM // (lanes * (dim + 8)), CALL_WORK // (lanes * objective.size() + 1), 256)
+        rows, ticks = LOG_ROOM // (lanes * (dim + 8)), CALL_WORK // (lanes * (objective.size() + dim**2 + 1000))
         self._example = self._arguments(self._idle, self._queue[:0], 0, Rule())
-        self._loop = program(advance, self._example, most=max(most, 1))
+        self._loop = program(advance, self._example, most_rows=min(max(rows, 1), 256), most_ticks=max(ticks, 1))
 
     def _arguments(self, lanes: Lane, starts: Floats, first: int, rule: Rule) -> tuple[Any, ...]:
         waiting = starts[first : first + len(self._queue)]
@@ -86,37 +55,23 @@ class Runner:
         with np.errstate(over="ignore"):
             points[: len(waiting)] = waiting
         queue = Queue(points, np.int64(first), np.int64(len(waiting)))
-        return lanes, self.solver, self.objective, queue, Rule(np.float64(rule.gtol), np.float64(rule.max_evals))
+        return lanes, self.solver, self.objective, queue, Rule(*np.array(rule, float))
 
     def compile(self) -> None:
         """Compile the loop, unless that is done."""
         self._loop.compile(*self._example)
 
-    def run(
-        self, starts: Floats, rule: Rule, keep: Keep | None = None, done: Progress | None = None, located: bool = True
-    ) -> Batch:
-        """Run every start to its end. Unless `located`, only the ends keep their coordinates."""
-        lanes, ends, kept = self._idle, [], []
+    def run(self, starts: Floats, rule: Rule, observer: Observer | None = None) -> Batch:
+        """Run every start to its end."""
+        lanes, observer = self._idle, observer or Observer()
         first = finished = 0
         while finished < len(starts):
             lanes, log = self._loop(*self._arguments(lanes, starts, first, rule))
-            ticks, first = int(np.asarray(log.ticks)), first + int(np.asarray(log.taken))
-            fields = np.asarray(log.records).reshape(len(Record._fields), -1)
-            points = np.asarray(log.points).reshape(-1, starts.shape[1])
-            record = Record(*fields[:, : ticks * log.points.shape[1]])
-            live = record.start >= 0
-            over = live & (record.stop != Stop.RUNNING)
-            rows = np.flatnonzero(over)
-            ends.append((fields.take(rows, axis=1), points.take(rows, axis=0)))
-            finished += len(rows)
-            if done:
-                done(len(rows))
-            if keep:
-                wanted = live & (record.accepted > 0) & keep(record.start, record.iteration, record.evaluations)
-                rows = np.flatnonzero(over | wanted)
-                kept.append((fields.take(rows, axis=1), (points if located else points[:, :0]).take(rows, axis=0)))
-        self.lanes, last = lanes, Visits.gather(ends)
-        return Batch(last, Visits.gather(kept) if kept else last, self._used(last.record))
+            rows, first = int(np.asarray(log.rows)), first + int(np.asarray(log.taken))
+            record = Record(*(column[:rows].ravel() for column in np.asarray(log.records)))
+            finished += observer.see(rule, record, np.asarray(log.points).reshape(-1, starts.shape[1]))
+        self.lanes, (ends, visits) = lanes, observer.visits()
+        return Batch(ends, visits, self._used(ends.record))
 
     def _used(self, end: Record) -> dict[Need, Floats]:
         accepted = end.iteration + 1

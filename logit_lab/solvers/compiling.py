@@ -1,6 +1,7 @@
 """Compiled programs: made once for each shape of arguments, and safe to call from any thread."""
 
 import hashlib
+import re
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
@@ -10,16 +11,26 @@ from typing import Any
 import jax
 import numpy as np
 
-from logit_lab.likelihood.objective import Tree
+from logit_lab.likelihood.objective import Function, Tree
 
 CPU_OPTIONS: dict[str, Any] = {
-    # Processors without such wide vectors ignore this.
-    "xla_cpu_prefer_vector_width": 512,
     # A tick's kernels are too short to be worth handing between threads.
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
     # The kernel library is fastest at matrix products, and slower than XLA's own code at small sums.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
+#: Wide vectors make a tick a third faster, where the processor has them. They are not XLA's default, and JAX 0.10
+#: compiles `atan2` wrongly for them, so a program gets them only if it holds no user's function, and
+#: nothing but these operations.
+WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
+TESTED_WIDE = {
+    "abs", "add", "divide", "exponential", "exponential_minus_one", "log", "log_plus_one", "maximum", "minimum",
+    "multiply", "negate", "power", "remainder", "rsqrt", "sign", "sqrt", "square", "subtract", "erf", "erfc",
+    "and", "not", "or", "compare", "is_finite", "select", "clamp", "convert", "constant", "iota", "broadcast_in_dim",
+    "concatenate", "dot_general", "dynamic_slice", "dynamic_update_slice", "gather", "pad", "reduce", "reshape",
+    "reverse", "scatter", "slice", "transpose", "return", "while", "case", "optimization_barrier", "custom_call",
+    "output_operand_alias",
+}  # fmt: skip
 #: JAX 0.10 deadlocks when two threads run batched LAPACK calls, so such programs take turns.
 _LAPACK_TURN = threading.Lock()
 _REGISTRY = threading.Lock()
@@ -39,9 +50,13 @@ class Program:
         with self._compiling, jax.enable_x64(True):
             if self._compiled is None:
                 lowered = jax.jit(self._function).lower(*arguments)
-                if "lapack" in lowered.as_text():
+                text = lowered.as_text()
+                if "lapack" in text:
                     self._turn = _LAPACK_TURN
-                self._compiled = lowered.compile(_options())
+                parts = jax.tree.leaves(arguments, is_leaf=lambda part: isinstance(part, Function))
+                wide = TESTED_WIDE.issuperset(re.findall(r"(?:stablehlo|chlo)\.(\w+)", text))
+                wide &= not any(isinstance(part, Function) for part in parts)
+                self._compiled = lowered.compile(_options(wide))
 
     def __call__(self, *arguments: Any) -> Any:
         """Run to completion."""
@@ -52,13 +67,14 @@ class Program:
 
 
 @cache
-def _options() -> dict[str, Any]:
+def _options(wide: bool) -> dict[str, Any]:
     """Return the compiler options, or none where the backend or this version of XLA does not know them."""
+    options = CPU_OPTIONS | WIDE_VECTORS if wide else CPU_OPTIONS
     try:
-        jax.jit(lambda x: x).lower(0).compile(CPU_OPTIONS)
+        jax.jit(lambda x: x).lower(0).compile(options)
     except jax.errors.JaxRuntimeError:
         return {}
-    return CPU_OPTIONS if jax.default_backend() == "cpu" else {}
+    return options if jax.default_backend() == "cpu" else {}
 
 
 def program(function: Callable[..., Any], arguments: Any, **constants: Hashable) -> Program:

@@ -1,9 +1,11 @@
 """The compiled loop: each tick evaluates one proposal per lane, and a finished lane takes the next start."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from logit_lab.likelihood.objective import Evaluation, Needs, Objective, Vector
@@ -11,13 +13,27 @@ from logit_lab.solvers.protocol import Solver, Stop, choose, stop_if
 
 #: A run has returned to an earlier point if it is nearer than this share of its last step.
 RETURN = 1e-6
+#: This many last evaluations of a budget are logged, to show whether the value still rises and falls.
+TAIL = 12
 
 
 class Rule(NamedTuple):
-    """The stopping rule that all solvers share."""
+    """The stopping rule that all solvers share, and what is logged on the way."""
 
     gtol: Any = 1e-6
     max_evals: Any = 1000
+    #: The log holds every iteration up to this one, and then those that are `due`.
+    early: Any = 24
+
+    def due(self, iteration: Any) -> Any:
+        """Return whether a trace keeps a whole-numbered `iteration`: early on all, then four for each doubling."""
+        return (iteration <= self.early) | (8 * (iteration & -iteration) > iteration)
+
+    def notable(self, record: "Record") -> Any:
+        """Return whether `record` is a run's end, or a new point that is due or among the budget's last."""
+        last = (record.evaluations > self.max_evals - TAIL) & (record.evaluations <= self.max_evals)
+        kept = (record.accepted > 0) & (self.due(record.iteration.astype(int)) | last)
+        return (record.start >= 0) & (kept | (record.stop != Stop.RUNNING))
 
 
 class Record(NamedTuple):
@@ -58,10 +74,11 @@ class Queue(NamedTuple):
 
 
 class Log(NamedTuple):
-    """Every lane's record and current point after each of `ticks` ticks."""
+    """Every lane's record and current point, at each of `rows` ticks at which any was notable."""
 
-    records: Float[Array, "fields most lanes"]
-    points: Float[Array, "most lanes p"]
+    records: Float[Array, "fields rows lanes"]
+    points: Float[Array, "rows lanes p"]
+    rows: Int[Array, ""]
     ticks: Int[Array, ""]
     taken: Int[Array, ""]
 
@@ -74,9 +91,9 @@ def fresh_lane(solver: Solver, start: Vector, index: Any) -> Lane:
 
 
 def advance(
-    lanes: Lane, solver: Solver, objective: Objective, queue: Queue, rule: Rule, *, most: int
+    lanes: Lane, solver: Solver, objective: Objective, queue: Queue, rule: Rule, *, most_rows: int, most_ticks: int
 ) -> tuple[Lane, Log]:
-    """Run at most `most` ticks, or until the queue and the lanes are empty."""
+    """Run until the log is full, the ticks are used up, or the queue and the lanes are empty."""
     solver = solver.bound(objective)
     # The stopping rule reads the gradient whether or not the solver does.
     needs: Needs = (*solver.needs, "gradient")
@@ -89,13 +106,15 @@ def advance(
         free = ~busy(lanes)
         place = log.taken + _count_before(free)
         index = jnp.where(place < queue.count, queue.first + place, -1)
-        refill: Any = jax.vmap(lambda lane, free, start, index: choose(free, fresh_lane(solver, start, index), lane))
-        lanes = refill(lanes, free, jnp.take(queue.points, place, axis=0, mode="clip"), index)
+        lanes = jax.vmap(partial(_refill, solver))(
+            lanes, free, jnp.take(queue.points, place, axis=0, mode="clip"), index
+        )
         trials = objective.evaluate(lanes.proposal, needs)
-        lanes = jax.vmap(lambda lane, trial: _step(solver, rule, lane, trial))(lanes, trials)
+        lanes = jax.vmap(partial(_step, solver, rule))(lanes, trials)
         return lanes, Log(
-            jax.lax.dynamic_update_index_in_dim(log.records, jnp.stack(lanes.record), log.ticks, 1),
-            jax.lax.dynamic_update_index_in_dim(log.points, lanes.point, log.ticks, 0),
+            jax.lax.dynamic_update_index_in_dim(log.records, jnp.stack(lanes.record), log.rows, 1),
+            jax.lax.dynamic_update_index_in_dim(log.points, lanes.point, log.rows, 0),
+            log.rows + rule.notable(lanes.record).any(),
             log.ticks + 1,
             jnp.minimum(place[-1] + free[-1], queue.count),
         )
@@ -105,16 +124,30 @@ def advance(
         waiting = log.taken < queue.count
         # A full queue may have a successor: come back for it before any lane has to idle.
         low = (queue.count == len(queue.points)) & (queue.count - log.taken < len(lanes.point))
-        return jnp.asarray((log.ticks < most) & (waiting | busy(lanes).any()) & ~low)
+        return jnp.asarray((log.rows < most_rows) & (log.ticks < most_ticks) & (waiting | busy(lanes).any()) & ~low)
 
     width, p = lanes.point.shape
     zero = jnp.zeros((), jnp.int64)
-    log = Log(jnp.zeros((len(Record._fields), most, width)), jnp.zeros((most, width, p), lanes.point.dtype), zero, zero)
+    log = Log(
+        jnp.zeros((len(Record._fields), most_rows, width)),
+        jnp.zeros((most_rows, width, p), lanes.point.dtype),
+        zero,
+        zero,
+        zero,
+    )
     return jax.lax.while_loop(more, tick, (lanes, log))
 
 
+def _refill(solver: Solver, lane: Lane, free: Array, start: Vector, index: Array) -> Lane:
+    # The current point and the anchor can stay: the first evaluation replaces them.
+    return choose(free, fresh_lane(solver, start, index), lane)._replace(point=lane.point, anchor=lane.anchor)
+
+
 def _count_before(flags: Array) -> Array:
-    return jnp.cumsum(flags) - flags
+    """Return how many flags precede each one. For few lanes, one product is faster than XLA's running sum."""
+    if len(flags) > 256:
+        return jnp.cumsum(flags) - flags
+    return (np.tri(len(flags), k=-1, dtype=np.float32) @ flags.astype(jnp.float32)).astype(int)
 
 
 def _step(solver: Solver, rule: Rule, lane: Lane, trial: Evaluation) -> Lane:
@@ -142,12 +175,10 @@ def _step(solver: Solver, rule: Rule, lane: Lane, trial: Evaluation) -> Lane:
     stop = stop_if(~finite & (wanted | (step.stop != Stop.RUNNING)), Stop.NON_FINITE, stop)
 
     # Brent's cycle detection. A period stands until the run fails to repeat it.
-    stride = jnp.abs(trial.point - lane.point).max()
-    returned = accepted & ~first & (jnp.abs(trial.point - lane.anchor).max() <= RETURN * stride)
-    lag = jnp.where(stride == 0, 1, iteration - lane.anchored)
-    overdue = accepted & (iteration - lane.anchored == old.period)
+    nearer = jnp.abs(trial.point - lane.anchor) - RETURN * jnp.abs(trial.point - lane.point)
+    returned, lag = accepted & ~first & (nearer.sum() <= 0), iteration - lane.anchored
+    overdue = accepted & (lag == old.period)
     period = jnp.where(returned & (old.period == 0), lag, jnp.where(overdue & ~returned, 0, old.period))
-    period = jnp.where(accepted & (stride > 0) & (period == 1), 0, period)
     save = accepted & (iteration >= 2 * lane.anchored)
 
     record = Record(

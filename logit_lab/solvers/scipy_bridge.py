@@ -11,10 +11,10 @@ import numpy as np
 
 from logit_lab.errors import InputError, unknown
 from logit_lab.likelihood.objective import Floats, Need, Objective, cast
-from logit_lab.solvers.batch import Batch, Keep, Progress, Visits
 from logit_lab.solvers.compiling import on_device, program
 from logit_lab.solvers.engine import Record, Rule
 from logit_lab.solvers.protocol import Solver, Stop
+from logit_lab.solvers.visits import Batch, Observer, Visits
 
 #: Each method, with the order of the derivatives that it takes.
 METHODS = {
@@ -76,24 +76,16 @@ class ScipyRunner:
         for each in self._programs.values():
             each.compile(*self._example)
 
-    def run(
-        self, starts: Floats, rule: Rule, keep: Keep | None = None, done: Progress | None = None, located: bool = True
-    ) -> Batch:
-        """Run every start. `rule` does not apply, and all visits keep their coordinates."""
-        ends, parts, counts = [], [], []
+    def run(self, starts: Floats, rule: Rule, observer: Observer) -> Batch:
+        """Run every start. Of `rule`, only what to log applies."""
+        counts = []
         for index, start in enumerate(starts):
             with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
-                (record, points), calls = self._run_one(index, start)
-            fields, kept = np.array(record), record.stop != Stop.RUNNING
-            if keep:
-                kept |= keep(record.start, record.iteration, record.evaluations)
-            ends.append((fields[:, -1:], points[-1:]))
-            parts.append((fields[:, kept], points[kept]))
+                path, calls = self._run_one(index, start)
+            observer.see(rule, *path)
             counts.append(calls)
-            if done:
-                done(1)
         used = {need: np.array([calls[need] for calls in counts], float) for need in self._programs}
-        return Batch(Visits.gather(ends), Visits.gather(parts), used)
+        return Batch(*observer.visits(), used)
 
     def _run_one(self, index: int, start: Floats) -> tuple[Visits, Counter[str]]:
         calls: Counter[str] = Counter()

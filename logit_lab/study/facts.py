@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +11,14 @@ from numpy.typing import NDArray
 
 from logit_lab.likelihood.objective import Floats, Need, Objective
 from logit_lab.problem.referee import NOISE
-from logit_lab.solvers.batch import Batch, Keep, Progress, Runner, Visits, evaluate
-from logit_lab.solvers.engine import Record, Rule
+from logit_lab.solvers.batch import Runner, evaluate
+from logit_lab.solvers.engine import TAIL, Record, Rule
 from logit_lab.solvers.protocol import Solver, Stop
 from logit_lab.solvers.scipy_bridge import ScipyRunner, ScipySolver
+from logit_lab.solvers.visits import Batch, Observer, Progress, Visits
 
-#: A trace keeps every iteration up to `EARLY`, and then this many for each doubling.
-EARLY, PER_DOUBLING = 24, 5
-#: Rises and falls are looked for in the kept points of the budget's last quarter and in its last `TAIL` evaluations.
-LATE, TAIL = 0.75, 12
+#: Rises and falls are looked for in the points kept after this share of the budget.
+LATE = 0.75
 _COUNT_COLUMNS: dict[Need, str] = {
     "value": "n_values",
     "gradient": "n_grads",
@@ -63,23 +62,23 @@ class Job:
         """Whether the engine's records already hold the judged objective's values."""
         return self.unaltered and "value" in self.solver.needs
 
-    def run(
-        self, objectives: Objectives, starts: Floats, keep: Keep, done: Progress | None = None, located: bool = True
-    ) -> Batch:
+    def run(self, objectives: Objectives, starts: Floats, observer: Observer) -> Batch:
         """Return the runs from `starts`, with points in the data's units and the judged objective's values."""
+
+        def measure(points: Floats) -> tuple[Floats, Floats]:
+            at = evaluate(objectives.judged, self._to_data(points), ("value", "gradient"), self.lanes)
+            return at.value, reduce(np.maximum, np.abs(at.gradient).T)
+
+        observer.measure = None if self.reports_for_itself else measure
         inner = starts if self.T is None else _transform(starts, np.linalg.inv(self.T))
-        batch = self.runner(objectives).run(inner, self.rule, keep, done, located or not self.reports_for_itself)
-        if self.reports_for_itself:
-            return batch
-        record, points = batch.visits
-        if self.T is not None:
-            points = _transform(points, self.T)
-        at = evaluate(objectives.judged, points, ("value", "gradient"), self.lanes)
-        record = record._replace(value=at.value, grad_norm=reduce(np.maximum, np.abs(at.gradient).T))
-        last = np.flatnonzero(record.stop)
-        return Batch(
-            Visits(Record(*(field[last] for field in record)), points[last]), Visits(record, points), batch.used
-        )
+        ends, visits, used = self.runner(objectives).run(inner, self.rule, observer)
+        if observer.located:
+            visits = visits._replace(points=self._to_data(visits.points))
+        return Batch(ends._replace(points=self._to_data(ends.points)), visits, used)
+
+    def _to_data(self, points: Floats) -> Floats:
+        points = points.astype(float, copy=False)
+        return points if self.T is None else _transform(points, self.T)
 
 
 class Chunk(NamedTuple):
@@ -94,15 +93,6 @@ class Chunk(NamedTuple):
 def _transform(points: Floats, T: Floats) -> Floats:
     # Not through BLAS, whose rounding may depend on a row's place in the batch.
     return np.asarray(np.einsum("sq,pq->sp", points, T))
-
-
-@lru_cache(maxsize=4)
-def _schedule(max_evals: int) -> NDArray[np.bool_]:
-    """Return whether a trace keeps each iteration. SciPy's methods may run past the budget."""
-    kept = np.zeros(max(max_evals, 10**5) + 2, bool)
-    later = np.round(EARLY * 2 ** (np.arange(30 * PER_DOUBLING) / PER_DOUBLING)).astype(int)
-    kept[:EARLY] = kept[later[later < len(kept) - 1]] = True
-    return kept
 
 
 def compute(
@@ -122,15 +112,14 @@ def compute(
         evaluate(objectives.judged, starts[:0], ("gradient", "hessian"), job.lanes)
     compiled = time.perf_counter()
 
-    budget, schedule, all_traced = job.rule.max_evals, _schedule(job.rule.max_evals), traced.all()
+    budget, all_traced = job.rule.max_evals, traced.all()
 
-    def keep(start: Floats, iteration: Floats, evaluations: Floats) -> NDArray[np.bool_]:
-        due = schedule.take(iteration.astype(np.intp), mode="clip")
-        if not all_traced:
-            due &= traced[start.astype(np.intp)] | (iteration == 0) | (evaluations > LATE * budget)
-        return np.asarray(due | ((evaluations > budget - TAIL) & (evaluations <= budget)))
+    def keep(record: Record) -> NDArray[np.bool_] | bool:
+        if all_traced:
+            return True
+        return np.asarray(traced[record.start.astype(int)] | (record.iteration == 0) | _is_late(record, budget))
 
-    (end, beta), visits, used = job.run(objectives, starts, keep, done, located=False)
+    (end, beta), visits, used = job.run(objectives, starts, Observer(keep, done=done))
     record = visits.record
     start, iteration, stop = (
         record.start.astype(np.int64),
@@ -159,7 +148,7 @@ def compute(
         **_local_shape(job, objectives.judged, beta),
     }
     moved = opens | np.concatenate([[True], iteration[1:] != iteration[:-1]])
-    due = schedule.take(iteration, mode="clip") | (iteration == runs["iterations"].take(start))
+    due = job.rule.due(iteration) | (iteration == runs["iterations"].take(start))
     wanted = moved & due if all_traced else moved & due & traced[start]
     traces = pl.DataFrame(
         {
@@ -174,9 +163,13 @@ def compute(
     return Chunk(pl.DataFrame(runs), traces, compiled - began, time.perf_counter() - compiled)
 
 
+def _is_late(record: Record, budget: int) -> NDArray[np.bool_]:
+    return np.asarray(record.evaluations > min(LATE * budget, max(budget - TAIL, budget / 2)))
+
+
 def _wavering(visits: Visits, count: int, budget: int) -> NDArray[np.bool_]:
     """Return whether each run's value both rose and fell late in its budget."""
-    late = np.flatnonzero(visits.record.evaluations > min(LATE * budget, max(budget - TAIL, budget / 2)))
+    late = np.flatnonzero(_is_late(visits.record, budget))
     start, value = visits.record.start[late].astype(np.intp), visits.record.value[late]
     with np.errstate(all="ignore"):
         change = np.where(start[1:] == start[:-1], np.diff(value) / np.abs(value[1:]), 0)

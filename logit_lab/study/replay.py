@@ -1,6 +1,6 @@
 """Running one run again, with its whole path."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from logit_lab.problem import referee
 from logit_lab.problem.model import Model
 from logit_lab.problem.regression import Regression
 from logit_lab.solvers.batch import evaluate
+from logit_lab.solvers.visits import Observer
 from logit_lab.study.assembly import judge
 from logit_lab.study.config import Causes, Vary
 from logit_lab.study.facts import compute
@@ -57,7 +58,8 @@ def rerun(results: Results, run: int) -> Rerun:
 
     facts = compute(job, setting.objectives, start, 0, np.ones(1, bool)).runs
     row = judge(facts.lazy(), arm, entry, tolerance, pl.Series([stored["distance"]])).collect().row(0, named=True)
-    record, points = job.run(setting.objectives, start, lambda start, *_: np.ones(len(start), bool)).visits
+    in_full = replace(job, rule=job.rule._replace(early=np.inf))
+    record, points = in_full.run(setting.objectives, start, Observer(lambda _: True, located=True)).visits
     new = np.append(True, np.diff(record.iteration) > 0)
     with np.errstate(all="ignore"):
         columns = {
