@@ -38,6 +38,7 @@ class Smooth:
 class Design:
     """A model's arrays for the complete `rows` of a table. `used` is enough of the table to build them again."""
 
+    #: If large, a `Columns`: take rows or columns of it, or convert it with `np.asarray`.
     X: Floats
     columns: tuple[str, ...]
     terms: dict[str, slice]
@@ -75,7 +76,7 @@ def build_design(formula: str, table: Table, weights: str | ArrayLike | None = N
         variables.evaluate()
         rows = np.flatnonzero(variables.complete)
         picked = slice(None) if len(rows) == scope.n else rows
-        X, columns, terms, offset = assemble(variables, picked, len(rows))
+        X, columns, terms, offset = assemble(variables, picked, len(rows), borrow=True)
 
     labels = dict(zip(terms, model.terms, strict=True))
     reads = {term: tuple({c: None for name in names for c in variables.reads[name]}) for term, names in labels.items()}

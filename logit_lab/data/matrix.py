@@ -2,10 +2,11 @@
 
 import math
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from logit_lab.data.columns import Columns
 from logit_lab.data.limits import check_size
 from logit_lab.data.splines import Floats
 from logit_lab.data.terms import full_codings
@@ -13,6 +14,8 @@ from logit_lab.data.values import Basis, Codes, Factor
 from logit_lab.data.variables import Variables, term_label
 
 INTERCEPT = "(Intercept)"
+#: From this many cells on, a copy of the table's numbers is worth avoiding.
+LARGE = 2**19
 
 
 class Matrix(NamedTuple):
@@ -24,8 +27,11 @@ class Matrix(NamedTuple):
     offset: Floats | None
 
 
-def assemble(variables: Variables, rows: Codes | slice, n: int) -> Matrix:
-    """Return the matrix for `n` rows of the table. What it holds for an incomplete row is arbitrary."""
+def assemble(variables: Variables, rows: Codes | slice, n: int, borrow: bool = False) -> Matrix:
+    """Return the matrix for `n` rows of the table. What it holds for an incomplete row is arbitrary.
+
+    If it may `borrow`, a large matrix is `Columns`, which stands in for an array.
+    """
     model = variables.model
     suffixes = [
         [_suffixes(variables, name, name in full) for name in term]
@@ -34,8 +40,10 @@ def assemble(variables: Variables, rows: Codes | slice, n: int) -> Matrix:
     widths = [math.prod(map(len, parts)) for parts in suffixes]
     check_size("the design", n, model.intercept + sum(widths))
 
+    # Memory that is never written, as that of borrowed columns is not, is never really taken.
     X = np.zeros((n, model.intercept + sum(widths)), order="F")
     X[:, : int(model.intercept)] = 1
+    borrowed: dict[int, tuple[Floats, Codes | slice]] = {}
     columns = [INTERCEPT] * model.intercept
     terms: dict[str, slice] = {}
     for term, parts, width in zip(model.terms, suffixes, widths, strict=True):
@@ -48,7 +56,12 @@ def assemble(variables: Variables, rows: Codes | slice, n: int) -> Matrix:
         else:
             named = [[name + suffix for suffix in part] for name, part in zip(term, parts, strict=True)]
             columns += [":".join(reversed(names)) for names in product(*reversed(named))]
-        _write(X[:, block], variables, term, [len(part) for part in parts], rows)
+        if borrow and X.size >= LARGE and len(term) == 1 and not isinstance(variables.values[term[0]], Factor | Basis):
+            borrowed[block.start] = variables.numbers(term[0]), rows
+        else:
+            _write(X[:, block], variables, term, [len(part) for part in parts], rows)
+    if borrowed:
+        X = cast(Floats, Columns([borrowed.get(j, (column, slice(None))) for j, column in enumerate(X.T)], n))
     offsets = [variables.numbers(name)[rows] for name in model.offsets]
     return Matrix(X, _distinct(columns), terms, np.sum(offsets, axis=0) if offsets else None)
 

@@ -16,7 +16,8 @@ from logit_lab.inference.linear_predictor import LinearPredictor
 from logit_lab.inference.profile import Profile
 from logit_lab.inference.statistics import deviances, explained_variance, pooled_deviance, saturated_losses
 from logit_lab.likelihood.objective import Floats
-from logit_lab.problem.basis import ROWS_AT_ONCE, for_each_predictor
+from logit_lab.likelihood.rows import BLOCK
+from logit_lab.problem.basis import for_each_predictor
 from logit_lab.problem.optimum import Optimum, Specification, find_optimum, predictors
 from logit_lab.problem.regression import Regression
 from logit_lab.problem.response import Coded, code_response
@@ -76,9 +77,9 @@ class RegressionAnalysis(Analysis):
 
     def scores(self, slopes: Floats) -> Iterator[Floats]:
         """Yield, for some rows at a time, their losses' gradients."""
-        for first in range(0, len(slopes), ROWS_AT_ONCE):
-            some = slice(first, first + ROWS_AT_ONCE)
-            Z = self.optimum.basis.columns(self.spec.X[some])
+        for first, Xt in zip(range(0, len(slopes), BLOCK), np.asarray(self.optimum.model.rows.Xt), strict=False):
+            some = slice(first, first + BLOCK)
+            Z = Xt.T[: len(slopes[some])]
             whole = (slopes[some, :, None] * Z[:, None]).reshape(len(Z), -1)
             yield whole if self.optimum.separation is None else whole @ self.optimum.separation.finite
 

@@ -13,6 +13,9 @@ from logit_lab.likelihood.families import Family
 from logit_lab.likelihood.objective import Evaluation, Matrix, Needs, Objective, Points, Vector, static
 from logit_lab.likelihood.rows import Rows
 
+#: Beyond this many columns, the products of their pairs take too much memory.
+MOST_PAIRED = 128
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -78,27 +81,20 @@ def _product(A: Float[Array, "a b"], B: Float[Array, "b ..."]) -> Float[Array, "
     return (A @ B.reshape(len(B), -1)).reshape(len(A), *B.shape[1:])
 
 
-def _strips(p: int) -> list[slice]:
-    """Return ranges of rows that, from their diagonal on, cover a symmetric matrix with little to spare."""
-    width = max(4, -(-p // 6))
-    return [slice(first, min(first + width, p)) for first in range(0, p, width)]
-
-
-def _cross_products(X: Float[Array, "m p"], Xt: Float[Array, "p m"], W: Float[Array, "m k k lanes"]) -> list[Array]:
-    """Return the strips of `X' diag(w) X` for every column `w` of `W`."""
-    m, p = X.shape
-    if p > 8 * W[0].size:
-        whole = _product(Xt, X[:, :, None, None, None] * W[:, None])
-        return [whole[strip, strip.start :].reshape(-1, *W.shape[1:]) for strip in _strips(p)]
+def _cross_products(X: Float[Array, "m p"], Xt: Float[Array, "p m"], W: Float[Array, "m k k lanes"]) -> Array:
+    """Return `X' diag(w) X` for every column `w` of `W`: whole, or as a list of its upper triangle."""
+    p = len(Xt)
+    if p > min(8 * W[0].size, MOST_PAIRED):
+        return _product(Xt, X[:, :, None, None, None] * W[:, None])
     # With many lanes, the products of column pairs are shared by all, and symmetry halves the work.
-    return [_product((Xt[strip, None] * Xt[strip.start :]).reshape(-1, m), W) for strip in _strips(p)]
+    i, j = np.triu_indices(p)
+    return _product(Xt[i] * Xt[j], W)
 
 
-def _unpack(strips: list[Array], p: int) -> Float[Array, "p p k k lanes"]:
-    """Return the whole symmetric matrices. Not by indexing: XLA miscompiles a gather from a concatenation."""
-    rest = strips[0].shape[1:]
-    upper = sum(
-        jnp.pad(strip.reshape(-1, p - rows.start, *rest), [(rows.start, p - rows.stop), (rows.start, 0)] + [(0, 0)] * 3)
-        for strip, rows in zip(strips, _strips(p), strict=True)
-    )
-    return jnp.where(np.tri(p, dtype=bool).T[:, :, None, None, None], upper, jnp.swapaxes(upper, 0, 1))
+def _unpack(products: Array, p: int) -> Float[Array, "p p k k lanes"]:
+    if products.ndim == 5:
+        return products
+    i, j = np.triu_indices(p)
+    place = np.zeros((p, p), int)
+    place[i, j] = place[j, i] = np.arange(len(i))
+    return products[place]

@@ -58,7 +58,7 @@ class Rows(NamedTuple):
 def sweep_shape(n: int) -> tuple[int, int]:
     """Return the blocks and rows per block that waste least."""
     blocks = max(1, round(n / BLOCK))
-    return blocks, -(-n // blocks)
+    return blocks, -(-n // blocks) if blocks == 1 else -(-n // (8 * blocks)) * 8
 
 
 def fit_shape(n: int) -> tuple[int, int]:

@@ -116,7 +116,7 @@ def _within_groups(X: Floats, shift: Shift, R: Floats, intercept: bool) -> Shift
     suspects = np.flatnonzero(np.abs(np.diag(R)) <= FAR * size)
     if not len(suspects):
         return None
-    binary = np.array([((x == 0) | (x == 1)).all() for x in X.T])
+    binary = np.array([np.isin(X[:, j : j + 1], (0, 1)).all() for j in range(len(R))])
     suspects = suspects[~binary[suspects]]
     if not len(suspects):
         return None

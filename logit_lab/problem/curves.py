@@ -1,5 +1,6 @@
 """Nonlinear least squares, as R's `nls`: the names in `start` are the parameters."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -70,6 +71,7 @@ def build_curve(formula: str, table: Table, options: ModelOptions) -> tuple[Curv
     mean = Mean.parse(parsed.terms, parameters)
     _check_names(parsed, mean, table)
     design = _design(parsed, mean, table, options)
+    design = replace(design, X=np.asarray(design.X))
     coded = code_measurement(design, options)
     if (n := np.count_nonzero(coded.trials)) < len(parameters):
         raise InputError(

@@ -170,5 +170,5 @@ class Regression(Model):
         """Return the regression of the response, as proportions or values, on the columns."""
         spec, coded = self.spec, self.spec.coded
         weighted = coded.y[:, :1] * coded.y[:, 1:] if coded.kind == "gaussian" else coded.counts[:, 1:]
-        z = self._basis.columns(spec.X).T @ weighted / coded.trials.sum()
+        z = self._basis.columns(np.asarray(spec.X)).T @ weighted / coded.trials.sum()
         return np.asarray((self._basis.T @ z).T.ravel())

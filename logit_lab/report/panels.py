@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, LogLocator, PercentFormatter
 
 from logit_lab.errors import InputError
-from logit_lab.report.style import GREY, WIDTH, Sheet, as_power, log_axis
+from logit_lab.report.style import GREY, WIDTH, Sheet, as_power, axes_or_new, log_axis
 
 #: Gaps below this are rounding error, and are drawn here.
 GAP_FLOOR = 1e-16
@@ -27,7 +27,7 @@ def panels(
                 f"this figure has {len(titles)} panels, so it cannot go into one ax. Leave ax out, or pick "
                 "with solvers=[...]."
             )
-        ax.set_title(titles[0])
+        axes_or_new(ax).set_title(titles[0])
         figure = ax.get_figure(root=True)
         assert figure is not None
         return figure, [ax]

@@ -12,6 +12,7 @@ from cycler import cycler
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import NullLocator
 
 #: Okabe and Ito's colours for colour-blind readers, then some of Paul Tol's.
@@ -95,7 +96,13 @@ class Sheet(Figure):
 
 def axes_or_new(ax: Axes | None, width: float = WIDTH * 0.7, height: float = 3.2, **options: Any) -> Axes:
     """Return `ax`, or the only axes of a new figure."""
-    return Sheet(width, height).add_subplot(**options) if ax is None else ax
+    if ax is None:
+        return Sheet(width, height).add_subplot(**options)
+    # These were made outside the style, and are about to hold users' labels.
+    for text in ax.findobj(Text):
+        if not text.get_text():
+            text.set(parse_math=False, fontfamily=_settings()["font.family"])
+    return ax
 
 
 def power_of_ten(x: float, _: Any = None) -> str:

@@ -1,14 +1,34 @@
 """Small linear algebra in plain JAX, which batches over lanes far faster than LAPACK calls do."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
 from logit_lab.likelihood.objective import Matrix, Vector
 
 #: From this many unknowns on, LAPACK's blocked factorisations win.
 LARGE = 64
+#: The fewest columns that are cleared before an elimination goes on with what is left.
+STAGE = 8
+
+
+def lanes_last(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Make `vmap` give `function` the lanes as a last axis, along which all its work fills whole vectors.
+
+    The function must broadcast over such an axis.
+    """
+    batchable = custom_vmap(function)
+
+    @batchable.def_vmap
+    def _(lanes: int, batched: list[bool], *arrays: Array) -> tuple[Array, bool]:
+        full = (x if has else jnp.broadcast_to(x, (lanes, *x.shape)) for x, has in zip(arrays, batched, strict=True))
+        return jnp.moveaxis(function(*(jnp.moveaxis(x, 0, -1) for x in full)), -1, 0), True
+
+    return batchable
 
 
 def dot(a: Array, b: Vector) -> Array:
@@ -57,13 +77,29 @@ def solve_positive(A: Matrix, b: Vector) -> Vector:
         dominant = A + jnp.diag(jnp.maximum(0, jnp.abs(A).sum(axis=1) - 2 * jnp.diag(A)) * 1.001)
         return jnp.where(jnp.isfinite(x).all(), x, jax.scipy.linalg.cho_solve(jax.scipy.linalg.cho_factor(dominant), b))
 
-    def eliminate(k: int, M: Array) -> Array:
+    return _solve_small(A, b)
+
+
+@lanes_last
+def _solve_small(A: Array, b: Array) -> Array:
+    return _eliminate(jnp.concatenate([A, b[:, None]], axis=1), max(STAGE, len(b) // 4))
+
+
+def _eliminate(M: Float[Array, "p p+1 ..."], stage: int) -> Array:
+    """Solve `[A | b]`. Each stage clears some columns and leaves a smaller system, which saves half the work."""
+
+    def clear(k: int, M: Array) -> Array:
         # Turning a negative pivot round adds to that diagonal entry alone.
         return _clear_column(M, k, M[k] / jnp.abs(M[k, k]))
 
-    return jnp.asarray(jax.lax.fori_loop(0, p, eliminate, jnp.column_stack([A, b]))[:, p])
+    k = len(M) if len(M) < 2 * stage else stage
+    M = jax.lax.fori_loop(0, k, clear, M)
+    if k == len(M):
+        return M[:, -1]
+    rest = _eliminate(M[k:, k:], stage)
+    return jnp.concatenate([M[:k, -1] - (M[:k, k:-1] * rest).sum(axis=1), rest])
 
 
 def _clear_column(M: Array, k: int, row: Array) -> Array:
     """Make one Gauss-Jordan step: `row` becomes row `k`, and is subtracted from the others."""
-    return jnp.where((jnp.arange(len(M)) == k)[:, None], row, M - M[:, k, None] * row)
+    return jnp.where(jax.lax.broadcasted_iota(int, M.shape, 0) == k, row, M - M[:, k, None] * row)

@@ -25,11 +25,11 @@ CALL_WORK = 2**32
 def lane_count(solver: Solver, objective: Objective, dim: int) -> int:
     """Return the batch width: a power of two that depends on the problem, solver and device kind alone."""
     size = objective.size()
-    per_lane = sum(leaf.size for leaf in jax.tree.leaves(_idle_lanes(_outline(solver), 1, dim, "float64")))
+    per_lane = sum(leaf.size for leaf in jax.tree.leaves(_lane_shapes(_outline(solver), dim, "float64")))
     per_lane += dim**2 * bool({"hessian", "information"} & {*solver.needs})
     if jax.default_backend() == "cpu":
         widest, room = (
-            (64 if size <= 2**17 else 32 if size <= 2**22 else 8),
+            (64 if size <= 2**22 else 16),
             MATRIX_ROOM,
         )
     else:
@@ -89,11 +89,16 @@ def _outline(solver: Solver) -> Outline:
 
 
 @lru_cache(maxsize=512)
-def _idle_lanes(outline: Outline, lanes: int, dim: int, dtype: str) -> Lane:
+def _lane_shapes(outline: Outline, dim: int, dtype: str) -> Lane:
     solver = jax.tree.unflatten(outline[0], [np.zeros(shape, dtype) for shape in outline[1]])
     with jax.enable_x64(True):
-        lane = jax.eval_shape(fresh_lane, solver, np.zeros(dim, dtype), 0)
-    return Lane(*on_device(jax.tree.map(lambda leaf: np.full((lanes, *leaf.shape), -1).astype(leaf.dtype), lane)))
+        return Lane(*jax.eval_shape(fresh_lane, solver, np.zeros(dim, dtype), 0))
+
+
+@lru_cache(maxsize=16)
+def _idle_lanes(outline: Outline, lanes: int, dim: int, dtype: str) -> Lane:
+    shapes = _lane_shapes(outline, dim, dtype)
+    return Lane(*on_device(jax.tree.map(lambda leaf: np.full((lanes, *leaf.shape), -1).astype(leaf.dtype), shapes)))
 
 
 def evaluate(objective: Objective, points: Floats, needs: tuple[Need, ...], lanes: int = 1) -> Evaluation:

@@ -22,7 +22,7 @@ CPU_OPTIONS: dict[str, Any] = {
 #: Wide vectors make a tick a third faster, where the processor has them. They are not XLA's default, and JAX 0.10
 #: compiles `atan2` wrongly for them, so a program gets them only if it holds no user's function, and
 #: nothing but these operations.
-WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
+WIDE_VECTORS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 TESTED_WIDE = {
     "abs", "add", "divide", "exponential", "exponential_minus_one", "log", "log_plus_one", "maximum", "minimum",
     "multiply", "negate", "power", "remainder", "rsqrt", "sign", "sqrt", "square", "subtract", "erf", "erfc",

@@ -147,7 +147,7 @@ def _count_before(flags: Array) -> Array:
     """Return how many flags precede each one. For few lanes, one product is faster than XLA's running sum."""
     if len(flags) > 256:
         return jnp.cumsum(flags) - flags
-    return (np.tri(len(flags), k=-1, dtype=np.float32) @ flags.astype(jnp.float32)).astype(int)
+    return jnp.dot(np.tri(len(flags), k=-1, dtype=np.float32), flags.astype(jnp.float32)).astype(int)
 
 
 def _step(solver: Solver, rule: Rule, lane: Lane, trial: Evaluation) -> Lane:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from logit_lab.likelihood.objective import Evaluation, Vector
-from logit_lab.solvers.algebra import dot
+from logit_lab.solvers.algebra import lanes_last
 from logit_lab.solvers.descent import Descent, LineSearchSolver, secant_pair, unit_length
 
 
@@ -43,20 +43,26 @@ class LBFGS(LineSearchSolver):
         )
 
     def direction(self, memory: History, at: Evaluation) -> Vector:
-        """Return `-H g` by the two-loop recursion."""
-
-        def project(q: Vector, pair: History) -> tuple[Vector, Array]:
-            alpha = pair.rho * dot(pair.s, q)
-            return q - alpha * pair.y, alpha
-
-        def restore(r: Vector, item: tuple[History, Array]) -> tuple[Vector, None]:
-            pair, alpha = item
-            return r + (alpha - pair.rho * dot(pair.y, r)) * pair.s, None
-
-        q, alphas = jax.lax.scan(project, -at.gradient, memory)
-        gamma = jnp.where(memory.rho[0] > 0, 1 / (memory.rho[0] * dot(memory.y[0], memory.y[0])), 1)
-        return jax.lax.scan(restore, gamma * q, (memory, alphas), reverse=True)[0]
+        """Return `-H g`."""
+        return _two_loops(*memory, -at.gradient)
 
     def first_length(self, state: Descent, at: Evaluation, slope: Array) -> Array:
         """Try the full step, once there is a pair to scale it."""
         return jnp.where(state.started, 1, unit_length(at))
+
+
+@lanes_last
+def _two_loops(s: Array, y: Array, rho: Array, q: Array) -> Array:
+    """Return `H q` by the two-loop recursion."""
+
+    def project(q: Array, pair: History) -> tuple[Array, Array]:
+        alpha = pair.rho * (pair.s * q).sum(axis=0)
+        return q - alpha * pair.y, alpha
+
+    def restore(r: Array, item: tuple[History, Array]) -> tuple[Array, None]:
+        pair, alpha = item
+        return r + (alpha - pair.rho * (pair.y * r).sum(axis=0)) * pair.s, None
+
+    q, alphas = jax.lax.scan(project, q, History(s, y, rho))
+    gamma = jnp.where(rho[0] > 0, 1 / (rho[0] * (y[0] * y[0]).sum(axis=0)), 1)
+    return jax.lax.scan(restore, gamma * q, (History(s, y, rho), alphas), reverse=True)[0]

@@ -91,7 +91,7 @@ def _condition(setting: Setting, point: Floats) -> float:
 def _largest_predictor(model: Model, points: Floats) -> Floats:
     if not isinstance(model, Regression):
         return np.full(len(points), np.nan)
-    X, offset = model.spec.X, 0 if model.spec.offset is None else model.spec.offset
+    X, offset = np.asarray(model.spec.X), 0 if model.spec.offset is None else model.spec.offset
     return np.array([np.abs(point.reshape(-1, X.shape[1]) @ X.T + offset).max() for point in points])
 
 
