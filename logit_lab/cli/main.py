@@ -1,5 +1,7 @@
 """The `logit-lab` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -39,6 +41,9 @@ def _cache_compilations() -> None:
 def main() -> None:
     """Run a command. Bad input exits with 2, and a file system's refusal with 1."""
     _cache_compilations()
+    # Importing and tracing make many objects that live to the end, so frequent collection is wasted.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

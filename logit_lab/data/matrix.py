@@ -40,10 +40,11 @@ def assemble(variables: Variables, rows: Codes | slice, n: int, borrow: bool = F
     widths = [math.prod(map(len, parts)) for parts in suffixes]
     check_size("the design", n, model.intercept + sum(widths))
 
-    # Memory that is never written, as that of borrowed columns is not, is never really taken.
-    X = np.zeros((n, model.intercept + sum(widths)), order="F")
+    borrow &= n * (model.intercept + sum(widths)) >= LARGE
+    borrowed = {term for term in model.terms if borrow and _is_plain(variables, term)}
+    X = np.zeros((n, model.intercept + sum(widths) - len(borrowed)), order="F")
     X[:, : int(model.intercept)] = 1
-    borrowed: dict[int, tuple[Floats, Codes | slice]] = {}
+    sources: dict[int, Floats] = {}
     columns = [INTERCEPT] * model.intercept
     terms: dict[str, slice] = {}
     for term, parts, width in zip(model.terms, suffixes, widths, strict=True):
@@ -56,14 +57,21 @@ def assemble(variables: Variables, rows: Codes | slice, n: int, borrow: bool = F
         else:
             named = [[name + suffix for suffix in part] for name, part in zip(term, parts, strict=True)]
             columns += [":".join(reversed(names)) for names in product(*reversed(named))]
-        if borrow and X.size >= LARGE and len(term) == 1 and not isinstance(variables.values[term[0]], Factor | Basis):
-            borrowed[block.start] = variables.numbers(term[0]), rows
+        if term in borrowed:
+            sources[block.start] = variables.numbers(term[0])
         else:
-            _write(X[:, block], variables, term, [len(part) for part in parts], rows)
+            own = X[:, block.start - len(sources) : block.stop - len(sources)]
+            _write(own, variables, term, [len(part) for part in parts], rows)
     if borrowed:
-        X = cast(Floats, Columns([borrowed.get(j, (column, slice(None))) for j, column in enumerate(X.T)], n))
+        written = iter(X.T)
+        every = [(sources[j], rows) if j in sources else (next(written), slice(None)) for j in range(len(columns))]
+        X = cast(Floats, Columns(every, n))
     offsets = [variables.numbers(name)[rows] for name in model.offsets]
     return Matrix(X, _distinct(columns), terms, np.sum(offsets, axis=0) if offsets else None)
+
+
+def _is_plain(variables: Variables, term: tuple[str, ...]) -> bool:
+    return len(term) == 1 and not isinstance(variables.values[term[0]], Factor | Basis)
 
 
 def _suffixes(variables: Variables, name: str, full: bool) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A second process that draws figures, since Matplotlib can use only one core."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -26,6 +27,7 @@ def _get_ready() -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
     for module in ("logit_lab.report.chart", "matplotlib.backends.backend_agg", "matplotlib.backends.backend_pdf"):
         import_module(module)
+    gc.freeze()
 
 
 def _die_with_parent() -> None:

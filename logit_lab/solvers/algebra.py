@@ -5,7 +5,8 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.custom_batching import custom_vmap
+from jax.custom_batching import custom_vmap, sequential_vmap
+from jax.scipy import linalg
 from jaxtyping import Array, Bool, Float
 
 from logit_lab.likelihood.objective import Matrix, Vector
@@ -50,8 +51,7 @@ def solve(A: Matrix, b: Vector) -> tuple[Vector, Bool[Array, ""]]:
     unit = jnp.where(diagonal > 0, jax.lax.rsqrt(diagonal), 1)
     A, b = A * unit[:, None] * unit, b * unit
     if p >= LARGE:
-        factors = jax.scipy.linalg.lu_factor(A)
-        x, least = jax.scipy.linalg.lu_solve(factors, b), jnp.abs(jnp.diag(factors[0])).min()
+        x, least = _solve_by_lu(A, b)
     else:
         rows = jnp.arange(p)
 
@@ -70,14 +70,25 @@ def solve(A: Matrix, b: Vector) -> tuple[Vector, Bool[Array, ""]]:
 
 def solve_positive(A: Matrix, b: Vector) -> Vector:
     """Solve `(A + E) x = b`, where `E` is zero if `A` is positive definite and makes it so otherwise."""
-    p = len(b)
-    if p >= LARGE:
-        x = jax.scipy.linalg.cho_solve(jax.scipy.linalg.cho_factor(A), b)
-        # Gershgorin's bound: such a diagonal dominates every row.
-        dominant = A + jnp.diag(jnp.maximum(0, jnp.abs(A).sum(axis=1) - 2 * jnp.diag(A)) * 1.001)
-        return jnp.where(jnp.isfinite(x).all(), x, jax.scipy.linalg.cho_solve(jax.scipy.linalg.cho_factor(dominant), b))
+    return jnp.asarray((_solve_by_cholesky if len(b) >= LARGE else _solve_small)(A, b))
 
-    return _solve_small(A, b)
+
+# One lane after another: in JAX 0.10, two batched LAPACK calls at once wait for each other's threads for ever.
+@sequential_vmap
+def _solve_by_lu(A: Matrix, b: Vector) -> tuple[Vector, Array]:
+    factors = linalg.lu_factor(A)
+    return linalg.lu_solve(factors, b), jnp.abs(jnp.diag(factors[0])).min()
+
+
+@sequential_vmap
+def _solve_by_cholesky(A: Matrix, b: Vector) -> Vector:
+    def with_dominant_diagonal() -> Vector:
+        # Gershgorin's bound.
+        raised = A + jnp.diag(jnp.maximum(0, jnp.abs(A).sum(axis=1) - 2 * jnp.diag(A)) * 1.001)
+        return linalg.cho_solve(linalg.cho_factor(raised), b)
+
+    x = linalg.cho_solve(linalg.cho_factor(A), b)
+    return jnp.asarray(jax.lax.cond(jnp.isfinite(x).all(), lambda: x, with_dominant_diagonal))
 
 
 @lanes_last

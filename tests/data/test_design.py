@@ -199,8 +199,24 @@ def test_a_long_table_costs_one_copy():
     found = build_design("x0 ~ . + log(x1)", table)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 1.25 * found.X.nbytes
+    assert peak < 1.25 * 8 * found.X.size
     np.testing.assert_array_equal(found.X[:, 1:-1], table.frame.to_numpy()[:, 1:])
+
+
+def test_a_long_table_of_floats_lends_its_columns_even_with_incomplete_rows():
+    numbers = np.random.default_rng(0).normal(size=(40, 60_000))
+    numbers[3, 7], g = np.nan, np.arange(60_000) % 2
+    table = load_table({f"x{j}": x for j, x in enumerate(numbers)} | {"g": g})
+    tracemalloc.start()
+    found = build_design("x0 ~ factor(g) + . - g", table)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.3 * 8 * found.X.size
+    want = np.delete(np.column_stack([np.ones(60_000), g, *numbers[1:]]), 7, axis=0)
+    np.testing.assert_array_equal(found.X, want)
+    np.testing.assert_array_equal(found.X[[5, 9, 2]], want[[5, 9, 2]])
+    np.testing.assert_array_equal(found.X[3:900:7, 1:4], want[3:900:7, 1:4])
+    np.testing.assert_allclose(found.X.mean(axis=0), want.mean(axis=0))
 
 
 def test_a_long_text_column_is_coded_like_a_short_one():

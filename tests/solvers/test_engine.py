@@ -99,6 +99,13 @@ def test_a_solver_that_calls_lapack_runs_on_all_threads_without_deadlock():
     assert ll.sweep(problem, [LapackNewton()], 3000, distance=(0.1, 0.5)).summary["solved"].item() == 3000
 
 
+def test_newton_runs_on_many_columns_without_deadlock():
+    problem = ll.Problem.from_config(simulate={"rows": 1000, "columns": 150})
+    assert (
+        ll.sweep(problem, ["newton", "newton-damped"], 70, distance=(0.1, 0.3)).summary["solved"].to_list() == [70] * 2
+    )
+
+
 @pytest.mark.parametrize("solver", [BFGS(), DampedNewton()])
 def test_many_columns_get_fewer_lanes(solver):
     widths = [lane_count(solver, Function(jnp.sum), dim) for dim in (10, 1000, 10_000)]
