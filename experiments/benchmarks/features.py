@@ -5,7 +5,6 @@ Each job runs in a new process with an empty compilation cache, unless it says o
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time

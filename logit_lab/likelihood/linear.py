@@ -55,7 +55,8 @@ class Linear(Objective):
 
     def _sum_block(self, block: Rows, beta: Float[Array, "p k lanes"], needs: Needs) -> Any:
         X = block.Xt.T if block.X is None else block.X
-        eta = _product(X, beta)
+        # XLA would transpose the whole block to multiply it by a single vector.
+        eta = (beta.ravel() @ block.Xt)[:, None, None] if beta[0].size == 1 else _product(X, beta)
         if block.offset is not None:
             eta += block.offset[:, None, None]
 

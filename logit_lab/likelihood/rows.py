@@ -1,5 +1,6 @@
 """Rows of data in equal blocks that fit the processor's cache."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ import numpy as np
 from logit_lab.likelihood.objective import Floats
 
 BLOCK = 512
+#: The entries that are transformed at a time: few enough for the cache, and enough to outweigh Python.
+CELLS_AT_ONCE = 2**17
 #: XLA uses a host array in place if it starts on such a boundary, and copies it otherwise.
 ALIGNMENT = 64
 
@@ -32,7 +35,7 @@ class Rows(NamedTuple):
 
     def for_many_lanes(self) -> "Rows":
         """Return the rows with `X` stored."""
-        X = _aligned_zeros(self.Xt.mT.shape)
+        X = _aligned(self.Xt.mT.shape)
         X[...] = self.Xt.mT
         return self._replace(X=X)
 
@@ -77,28 +80,36 @@ def to_rows(
 ) -> Rows:
     """Return the data in blocks of `shape`, with `transform` applied to a few rows of `X` at a time."""
     (blocks, m), n = shape, len(X)
-    Xt = _aligned_zeros((blocks, transform(X[:0]).shape[1], m))
+    Xt = _aligned((blocks, transform(X[:0]).shape[1], m))
+    Xt[n // m :] = 0
+    step = int(np.clip(CELLS_AT_ONCE // (m * Xt.shape[1] + 1), 2, 32))
 
-    def fill(some: range) -> None:
-        for b in some:
-            part = transform(X[b * m : (b + 1) * m])
-            Xt[b, :, : len(part)] = part.T
+    def fill(first: int) -> None:
+        part = transform(X[first * m : (first + step) * m]).T
+        whole, rest = divmod(part.shape[1], m)
+        Xt[first : first + whole] = part[:, : whole * m].reshape(len(part), whole, m).swapaxes(0, 1)
+        Xt[first + whole : first + whole + 1, :, :rest] = part[:, whole * m :]
 
-    def pad(values: Floats) -> Floats:
-        padded = _aligned_zeros((blocks * m, *values.shape[1:]))
-        padded[:n] = values
-        return padded.reshape(*shape, *values.shape[1:])
+    def pad(values: Any, *width: int) -> Floats:
+        padded = _aligned((blocks * m, *width))
+        padded[:n], padded[n:] = values, 0
+        return padded.reshape(*shape, *width)
 
+    def the_rest() -> tuple[Floats, Floats | None, Floats]:
+        return pad(y, y.shape[1]), None if offset is None else pad(offset), pad(1)
+
+    firsts = range(0, -(-n // m), step)
     if blocks < 16:
-        fill(range(blocks))
-    else:
-        with ThreadPoolExecutor(2) as pool:
-            list(pool.map(fill, (range(blocks // 2), range(blocks // 2, blocks))))
-    return Rows(Xt, pad(y), None if offset is None else pad(offset), pad(np.ones(n)))
+        list(map(fill, firsts))
+        return Rows(Xt, *the_rest())
+    with ThreadPoolExecutor(2) as pool:
+        rest = pool.submit(the_rest)
+        list(pool.map(fill, firsts))
+    return Rows(Xt, *rest.result())
 
 
-def _aligned_zeros(shape: tuple[int, ...]) -> Floats:
-    size = int(np.prod(shape))
-    buffer = np.zeros(size + ALIGNMENT // 8)
+def _aligned(shape: tuple[int, ...]) -> Floats:
+    size = math.prod(shape)
+    buffer = np.empty(size + ALIGNMENT // 8)
     skip = -buffer.ctypes.data % ALIGNMENT // 8
     return buffer[skip : skip + size].reshape(shape)
