@@ -34,7 +34,8 @@ def machine():
     from logit_lab.study.environment import environment
 
     versions, hardware = environment()
-    return f"Python {versions['python']} and JAX {versions['jax']}, on {hardware['cores']} cores of {hardware['processor']}."
+    software = f"Python {versions['python']} and JAX {versions['jax']}"
+    return f"{software}, on {hardware['cores']} cores of {hardware['processor']}."
 
 
 def sweeps():
@@ -48,13 +49,14 @@ def sweeps():
         times = duration(row["ours"]), row["peer"], duration(row["theirs"]), ratio(row["theirs"] / row["ours"], target)
         return [f"`{row['solver']}`, {row['shape'].replace('x', ' x ')}", *times]
 
-    header = ["Sweep", "Ours", "Fastest peer", "Its time", "Lead"]
-    return "\n\n".join([
+    header = ["Ours", "Fastest peer", "Its time", "Lead"]
+    headline = (
         f"The lead is **{ratio(geometric_mean(leads), 10)}** in geometric mean, and at least {ratio(min(leads), 4)}. "
-        f"At the default `gtol` it is {geometric_mean(defaults):.1f}x.",
-        table([*header, "At the default"], [[*cells(row, 4), f"{lead:.1f}x"] for row, lead in zip(raced, defaults, strict=True)]),
-        table(["Fixed budget", *header[1:]], [cells(row, 1) for row in fixed]),
-    ])  # fmt: skip
+        f"At the default `gtol` it is {geometric_mean(defaults):.1f}x, and at least {min(defaults):.1f}x."
+    )
+    body = [[*cells(row, 4), f"{lead:.1f}x"] for row, lead in zip(raced, defaults, strict=True)]
+    budgeted = table(["Fixed budget", *header], [cells(row, 1) for row in fixed])
+    return "\n\n".join([headline, table(["Sweep", *header, "At the default"], body), budgeted])
 
 
 def limits():
@@ -70,7 +72,10 @@ def limits():
         ]
         for row in found["rows"]
     ]
-    rates = f"One core multiplies large matrices at {found['flops'] / 1e9:.0f} GFLOP/s, and takes {duration(found['exp'])} for an `exp`."
+    rates = (
+        f"One core multiplies large matrices at {found['flops'] / 1e9:.0f} GFLOP/s, and takes "
+        f"{duration(found['exp'])} for an `exp`."
+    )
     return f"{rates}\n\n" + table(["Tick", "For each lane", "Limit", "Evaluation"], rows)
 
 

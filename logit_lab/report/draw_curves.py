@@ -157,9 +157,8 @@ def shares(numbers: pl.DataFrame, ax: Axes | None, *, pens: Pens, x: str, y: str
     """Draw rising shares against the second column. What is missing from the top at the right has failed."""
 
     def plot(ax: Axes, pen: Pen, part: pl.DataFrame, place: float) -> None:
-        style: dict[str, Any] = (
-            {"drawstyle": "steps-post", "markevery": (0.05 + 0.08 * place, 0.12)} if mark is None else {}
-        )
+        # Markers at staggered places show the curves that lie on top of each other.
+        style: dict[str, Any] = {"drawstyle": "steps-post", "markevery": (0.06 + 0.11 * place, 0.12)}
         ax.plot(part.to_series(1), part["share"], marker=pen.marker, markersize=3.5, **style, **_line(pen))
 
     figure, axes = _sheet(numbers, ax, pens, plot)

@@ -97,7 +97,8 @@ class Sheet(Figure):
 def axes_or_new(ax: Axes | None, width: float = WIDTH * 0.7, height: float = 3.2, **options: Any) -> Axes:
     """Return `ax`, or the only axes of a new figure."""
     if ax is None:
-        return Sheet(width, height).add_subplot(**options)
+        new: Axes = Sheet(width, height).add_subplot(**options)
+        return new
     # These were made outside the style, and are about to hold users' labels.
     for text in ax.findobj(Text):
         if not text.get_text():

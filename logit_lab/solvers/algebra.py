@@ -9,7 +9,7 @@ from jax.custom_batching import custom_vmap, sequential_vmap
 from jax.scipy import linalg
 from jaxtyping import Array, Bool, Float
 
-from logit_lab.likelihood.objective import Matrix, Vector
+from logit_lab.likelihood.objective import Matrix, Tree, Vector
 
 #: From this many unknowns on, LAPACK's blocked factorisations win.
 LARGE = 64
@@ -30,6 +30,12 @@ def lanes_last(function: Callable[..., Array]) -> Callable[..., Array]:
         return jnp.moveaxis(function(*(jnp.moveaxis(x, 0, -1) for x in full)), -1, 0), True
 
     return batchable
+
+
+def _lane_by_lane(function: Callable[..., Tree]) -> Callable[..., Tree]:
+    """Keep `vmap` from batching LAPACK calls: in JAX 0.10, two at once wait for each other's threads for ever."""
+    sequential: Callable[..., Tree] = sequential_vmap(function)
+    return sequential
 
 
 def dot(a: Array, b: Vector) -> Array:
@@ -73,14 +79,13 @@ def solve_positive(A: Matrix, b: Vector) -> Vector:
     return jnp.asarray((_solve_by_cholesky if len(b) >= LARGE else _solve_small)(A, b))
 
 
-# One lane after another: in JAX 0.10, two batched LAPACK calls at once wait for each other's threads for ever.
-@sequential_vmap
+@_lane_by_lane
 def _solve_by_lu(A: Matrix, b: Vector) -> tuple[Vector, Array]:
     factors = linalg.lu_factor(A)
     return linalg.lu_solve(factors, b), jnp.abs(jnp.diag(factors[0])).min()
 
 
-@sequential_vmap
+@_lane_by_lane
 def _solve_by_cholesky(A: Matrix, b: Vector) -> Vector:
     def with_dominant_diagonal() -> Vector:
         # Gershgorin's bound.

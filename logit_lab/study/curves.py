@@ -16,7 +16,7 @@ from logit_lab.study.statistics import wilson
 BAND = (0.1, 0.5, 0.9)
 #: Moré and Wild's test: a run has arrived when this share of its first gap is left.
 DATA_PROFILE_TAU = 1e-5
-HISTOGRAM_BINS = 41
+HISTOGRAM_BINS = 27
 
 
 def _stack(arms: Iterable[ArmEntry], numbers: Callable[[ArmEntry], Any]) -> pl.DataFrame:
@@ -125,7 +125,7 @@ def success_by_cost(results: Results, problem: ProblemEntry) -> pl.DataFrame:
 
 def success_by_tolerance(results: Results, problem: ProblemEntry) -> pl.DataFrame:
     """Return the share of runs that would count as solved at each tolerance."""
-    grid = 10.0 ** np.arange(-14, 1)
+    grid = 10.0 ** np.arange(-14, 0.1, 0.125)
     return _stack(
         results.arms(problem),
         lambda arm: {"tolerance": grid, "share": _share_within(results.of(arm, "gap").to_series().to_numpy(), grid)},
