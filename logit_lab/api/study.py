@@ -244,4 +244,7 @@ def report(
     load(path)
     with locked(Path(path)) as folder:
         results = read_results(folder.path)
+        # Formats that the folder has already stay, and are brought up to date.
+        present = {Path(name).suffix[1:] for name in results.manifest.files if name.startswith("figures/")}
+        formats = _checked([*formats, *present - {"csv"}])
         return _publish(results if tolerance is None else results.rejudged(tolerance), folder, formats, assistant)

@@ -96,8 +96,8 @@ class Regression(Model):
         notes = []
         if aliased := self.aliased:
             notes.append(
-                f"The columns {listing(self.terms[j] for j in aliased)} are redundant. The solvers get them all the "
-                "same, so the Hessian is singular everywhere and the optimum shown is one of many."
+                f"Earlier columns make {listing(self.terms[j] for j in aliased)} redundant. The solvers get every "
+                "column, so the Hessian is singular everywhere and the optimum shown is one of many."
             )
         if separation := optimum.separation:
             how = "completely" if separation.complete else "quasi-completely"

@@ -147,6 +147,8 @@ def _differences(pairs: pl.DataFrame) -> str:
         f"Success differs in {len(pairs) - len(alike):,} of {plural(len(pairs), 'pair')} of solvers "
         "(exact McNemar test with Holm's correction, at 5%)"
     )
+    if len(alike) == len(pairs):
+        return "No two solvers differ significantly in success (exact McNemar test with Holm's correction, at 5%)."
     if not 0 < len(alike) <= 4:
         return f"{sentence}."
     names = [

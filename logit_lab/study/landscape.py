@@ -13,9 +13,11 @@ SIDE = 97
 
 
 def telling_start(results: Results, arms: list[ArmEntry]) -> int:
-    """Return a start a little farther out than most."""
-    distance = results.of(arms[0], "distance").to_series().to_numpy()
-    return int(np.argsort(distance, kind="stable")[int(0.55 * len(distance))])
+    """Return a start a little farther out than most, among those at which the objective is finite."""
+    starts = (
+        results.of(arms[0], "start", "distance", "gap0").filter(pl.col("gap0").is_finite()).sort("distance", "start")
+    )
+    return int(starts["start"][int(0.55 * len(starts))]) if len(starts) else 0
 
 
 def landscape(results: Results, problem: ProblemEntry, arms: list[ArmEntry], start: int) -> pl.DataFrame:
@@ -42,6 +44,8 @@ def landscape(results: Results, problem: ProblemEntry, arms: list[ArmEntry], sta
     reference = results.problem(problem.name).model.reference
     with np.errstate(all="ignore"):
         distance = np.linalg.norm((points - centre) @ reference.R.T, axis=1)
+    if not (np.isfinite(paths["gap"][0]) and distance[0] < 1e50):
+        raise InputError(f"start {start} is too far out to draw, or the objective is not finite there.")
     # A run that blows up leaves the picture, and does not shrink the rest to a dot.
     shown = np.vstack([centre, points[distance <= 2.5 * max(distance[0], 1e-300)]])
     margin = np.maximum(0.2 * np.ptp(shown, axis=0), 0.15 * (distance[0] or 1) * np.linalg.norm(reference.T, axis=1))

@@ -47,7 +47,7 @@ def test_from_a_csv_to_a_report_a_new_tolerance_and_a_replay(tmp_path, command):
     assert ball["n_grads"].equals(ball["evaluations"], check_names=False)
 
     assert command("report", folder, "--tolerance", 10, "--format", "svg").returncode == 0
-    assert (folder / "figures" / "convergence.svg").exists()
+    assert {path.suffix for path in folder.glob("figures/convergence.*")} == {".png", ".svg", ".csv"}
     assert pl.read_csv(folder / "summary.csv")["solved"].sum() == (study.runs["gap"] <= 10).sum()
 
     run = study.runs.filter(pl.col("gap") > 1e3)["run"][0]

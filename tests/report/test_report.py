@@ -89,6 +89,12 @@ def test_plots_draw_the_runs_into_a_users_axes_and_leave_matplotlib_alone(folder
     assert dict(mpl.rcParams) == before
 
 
+def test_runs_that_overflow_from_every_start_still_get_a_report(tmp_path):
+    study = ll.sweep(ll.Problem.from_config(function="rosenbrock"), ["bfgs"], [[1e200, 1e200]]).save(tmp_path, "png")
+    assert study.runs["outcome"].to_list() == ["overflow"]
+    assert "too far out to draw" in Page(tmp_path / "report.html").text
+
+
 def test_fifty_combinations_make_small_panels_with_one_look_per_solver():
     pens = assign_pens([(f"{s} [{c}]", f"solver {s}", f"cause {c}") for s in range(10) for c in range(5)])
     assert pl.Series([pen.panel for pen in pens.values()]).value_counts()["count"].max() <= MOST_PER_PANEL
