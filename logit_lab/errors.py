@@ -12,6 +12,11 @@ class ConvergenceError(InputError):
     """A model whose optimum could not be reached from the data and the start given."""
 
 
+def printable(text: str) -> str:
+    """Return `text` on one line, with a space for each character that a terminal would obey or hide."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def listing(names: Iterable[object], most: int = 12) -> str:
     """Return the names quoted and joined, cut short after `most`."""
     quoted = [f'"{name}"' for name in names]

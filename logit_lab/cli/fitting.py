@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from logit_lab.cli import options
-from logit_lab.errors import InputError, unknown
+from logit_lab.errors import InputError, printable, unknown
 
 app = Typer()
 
@@ -100,5 +100,5 @@ def predict(
     type = type or ("response" if threshold is None else "class")
     found = load_model(model).prediction(load_table(data, encoding), type, se=se, threshold=threshold)
     for note in (*found.cautions, *describe_constant(found)):
-        print("Note:", "".join(c if c.isprintable() else " " for c in note), file=sys.stderr)
+        print("Note:", printable(note), file=sys.stderr)
     print(predictions_csv(found), end="")

@@ -10,7 +10,7 @@ import typer
 from platformdirs import user_cache_path
 
 from logit_lab.cli import fitting, studies
-from logit_lab.errors import InputError
+from logit_lab.errors import InputError, printable
 
 #: JAX's cache of compiled programs has no limit of its own.
 CACHE_BYTES = 200 * 2**20
@@ -49,6 +49,5 @@ def main() -> None:
     try:
         app(prog_name="logit-lab")
     except (InputError, OSError) as error:
-        lines = ("".join(c if c.isprintable() else " " for c in line) for line in str(error).splitlines())
-        print("Error:", "\n".join(lines), file=sys.stderr)
+        print("Error:", "\n".join(map(printable, str(error).splitlines())), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from logit_lab.errors import printable
+
 if TYPE_CHECKING:
     from logit_lab.api.study import Study
     from logit_lab.api.study_plots import Replay
@@ -14,8 +16,6 @@ PATH_ENDS = 8
 
 def line(text: str = "") -> None:
     """Print one line."""
-    from logit_lab.report.escaping import printable
-
     print(printable(text))
 
 
@@ -25,8 +25,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> N
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
-
-    from logit_lab.report.escaping import printable
 
     cells = [[Text(printable(cell)) for cell in row] for row in rows]
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))

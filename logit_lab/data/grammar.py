@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
-from logit_lab.errors import InputError
+from logit_lab.errors import InputError, printable
 
 LONGEST_TEXT = 200_000
 DEEPEST_NESTING = 100
@@ -187,7 +187,7 @@ def _caret(text: str, position: int) -> str:
         return ""
     start, stop = max(0, position - CARET_CONTEXT), position + CARET_CONTEXT
     before = ("..." if start else "") + text[start:position]
-    shown = "".join(c if c.isprintable() else " " for c in before + text[position:stop])
+    shown = printable(before + text[position:stop])
     width = sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in before)
     return f"\n  {shown}{'...' if stop < len(text) else ''}\n  {' ' * width}^"
 

@@ -83,7 +83,9 @@ def find_basis(
     if within := _within_groups(X, shift, R, intercept):
         shift, R = within, _factor(X, within, weights, penalty)
     U, spread = np.linalg.inv(shift.matrix), _lengths(R)
-    kept, R = _drop_redundant(R, np.maximum(ROUNDING * _lengths(R @ U), 0 if _is_ridge(penalty) else ALIASED * spread))
+    # A heavy penalty is no part of a column's own spread, and must not make what it leaves free look redundant.
+    own = spread if penalty is None else np.sqrt(np.maximum(0, spread**2 - np.diag(penalty) / weights.sum()))
+    kept, R = _drop_redundant(R, np.maximum(ROUNDING * _lengths(R @ U), 0 if _is_ridge(penalty) else ALIASED * own))
     shifted_T = np.zeros((p, len(kept)))
     shifted_T[kept] = np.linalg.inv(np.triu(R[:, kept]))
     noise = np.finfo(float).eps * (spread @ np.abs(shifted_T)).max(initial=0)

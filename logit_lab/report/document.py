@@ -6,6 +6,7 @@ from typing import Self
 
 from rich.cells import cell_len
 
+from logit_lab.errors import printable
 from logit_lab.report import escaping
 from logit_lab.report.tables import TextTable
 
@@ -21,7 +22,7 @@ class Document(str):
     def __new__(cls, parts: Sequence[Part]) -> Self:
         """Lay out the parts that are not empty."""
         kept = [part for part in parts if part]
-        texts = (_aligned(p) if isinstance(p, TextTable) else "\n".join(map(escaping.printable, p)) for p in kept)
+        texts = (_aligned(p) if isinstance(p, TextTable) else "\n".join(map(printable, p)) for p in kept)
         document = super().__new__(cls, "".join(text + "\n" * (2 - text.endswith(":")) for text in texts).rstrip())
         document.parts = kept
         return document
@@ -57,7 +58,7 @@ class Document(str):
 
 
 def _aligned(table: TextTable) -> str:
-    rows = [[escaping.printable(cell) for cell in row] for row in (table.header, *table.rows)]
+    rows = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def pad(cell: str, width: int, side: str) -> str:

@@ -4,6 +4,8 @@ import re
 
 import polars as pl
 
+from logit_lab.errors import printable
+
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -15,11 +17,6 @@ _LATEX = {
     "]": "{]}",
     "*": "{*}",
 }
-
-
-def printable(text: str) -> str:
-    """Return `text` on one line, without the control characters that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
 def latex(text: str) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from logit_lab.errors import printable
 from logit_lab.likelihood.objective import Floats
-from logit_lab.report.escaping import printable
 from logit_lab.report.fit_view import Axis, Band, spell
 from logit_lab.report.style import GREY, PALETTE, WIDTH, Sheet
 

@@ -117,18 +117,14 @@ class Results:
 
     def write(self, folder: Path) -> "Results":
         """Write the tables and the config, and return results that read from there."""
-        for name in ("runs", "traces"):
-            # Through Python's file, so that a full disk is an ordinary OSError.
-            with (folder / f"{name}.parquet").open("wb") as file:
-                getattr(self, name).lazy().sink_parquet(file, compression_level=1, row_group_size=ROW_GROUP)
-        for name, table in self.inputs.items():
+        for name, table in {"runs.parquet": self.runs, "traces.parquet": self.traces, **self.inputs}.items():
             (folder / name).parent.mkdir(exist_ok=True)
             if isinstance(table, Path):
                 shutil.copyfile(table, folder / name)
             elif isinstance(table, np.ndarray):
                 np.save(folder / name, table, allow_pickle=False)
             else:
-                table.write_parquet(folder / name)
+                _write_parquet(table, folder / name)
         for entry, keys in zip(self.manifest.problems, self.manifest.experiment["problems"], strict=True):
             if isinstance(data := self.inputs.get(keys.get("data")), pl.DataFrame):
                 entry.data_hash = _hash(data)
@@ -143,6 +139,15 @@ class Results:
 
 def _collect(frame: Frame) -> pl.DataFrame:
     return frame.collect() if isinstance(frame, pl.LazyFrame) else frame
+
+
+def _write_parquet(table: Frame, path: Path) -> None:
+    try:
+        with path.open("wb") as file:
+            table.lazy().sink_parquet(file, compression_level=1, row_group_size=ROW_GROUP)
+    except pl.exceptions.PolarsError as error:
+        # This is how Polars reports a full disk.
+        raise OSError(f"cannot write {path.name}: {error}") from None
 
 
 def _hash(table: pl.DataFrame) -> str:

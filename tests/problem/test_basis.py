@@ -47,3 +47,8 @@ def test_one_wild_row_does_not_make_columns_redundant():
     X = np.column_stack([ONE, U, V])
     X[5, 1:] = 1e10
     assert len(find_basis(X, ONE, True, robust=True).kept) == 3
+
+
+def test_a_heavy_penalty_makes_no_column_redundant():
+    X, differences = np.random.default_rng(0).normal(size=(50, 6)), np.diff(np.eye(6), 2, axis=0)
+    assert len(find_basis(X, np.ones(50), False, 1e18 * differences.T @ differences).kept) == 6

@@ -56,6 +56,8 @@ def test_the_same_command_goes_on_after_a_full_disk_ctrl_c_a_rival_and_kill_9(tm
     process.communicate(timeout=60)
 
     assert command(*SWEEP, tmp_path).returncode == 0
+    full = command("report", tmp_path, "--tolerance", 1, preexec_fn=files_stay_small)
+    assert (full.returncode, "Traceback" in full.stderr) == (1, False)
     study = ll.load(tmp_path)
     assert study.manifest["arms"][0]["reused"] > 0
     assert study.runs.equals(uninterrupted.runs)
