@@ -41,21 +41,24 @@ class Rows(NamedTuple):
 
     def total(self, summand: Callable[["Rows"], Any]) -> Any:
         """Return the sum of `summand` over the blocks."""
-        blocks = self._replace(stride=None)
+        blocks, stride = self._replace(stride=None), 1 if self.stride is None else self.stride
 
-        def at(b: Any) -> Any:
-            return summand(jax.tree.map(lambda array: array[b], blocks))
+        def at(b: Any) -> Rows:
+            return Rows(*jax.tree.map(lambda array: array[b], blocks))
 
-        def add(b: Any, total: Any) -> Any:
-            return jax.tree.map(jnp.add, total, at(b))
+        def add(k: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+            # The response is fetched a step ahead: XLA does not vectorise a loss that slices it on the spot.
+            total, (y, present) = carry
+            block, ahead = at(k * stride)._replace(y=y, present=present), at((k + 1) * stride)
+            return jax.tree.map(jnp.add, total, summand(block)), (ahead.y, ahead.present)
 
+        first = at(0)
         if len(self.Xt) == 1:
-            return at(0)
-        zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(at, 0))
-        if self.stride is None:
-            # Checkpointed, so that differentiating the sum does not store every block's working.
-            return jax.lax.fori_loop(0, len(self.Xt), jax.checkpoint(add, prevent_cse=False), zero)
-        return jax.lax.fori_loop(0, -(-len(self.Xt) // self.stride), lambda b, total: add(b * self.stride, total), zero)
+            return summand(first)
+        zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(summand, first))
+        # Checkpointed, so that differentiating the sum does not store every block's working.
+        body = jax.checkpoint(add, prevent_cse=False) if self.stride is None else add
+        return jax.lax.fori_loop(0, -(-len(self.Xt) // stride), body, (zero, (first.y, first.present)))[0]
 
 
 def sweep_shape(n: int) -> tuple[int, int]:

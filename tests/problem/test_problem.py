@@ -92,7 +92,7 @@ def test_simulated_separation_is_found(kind, note):
         (lambda: ll.Problem.from_function(lambda x: float(x[0]), 2), "cannot trace"),
         (lambda: ll.Problem.from_config(function="rosenbrok"), 'Did you mean "rosenbrock"'),
         (lambda: ll.Problem.from_config(function="himmelblau", dim=3), "takes 2"),
-        (lambda: ll.Problem.from_config(expression="__import__('os')"), ""),
+        (lambda: ll.Problem.from_config(expression="__import__('os')"), "import"),
         (lambda: ll.Problem.from_config(function="quadratic", formula="y ~ x"), "does not go with"),
     ],
 )
