@@ -127,9 +127,14 @@ def vmapped(run, chunk):
     return peer
 
 
+def one_thread_each():
+    """Keep a process to one BLAS thread. In this module, so that the libraries are loaded by then."""
+    threadpool_limits(1)
+
+
 @cache
 def processes():
-    return ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn"), threadpool_limits, (1,))
+    return ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn"), one_thread_each)
 
 
 def retire():
