@@ -24,9 +24,9 @@ experiments: $(VENV)/with-core
 gallery: experiments
 	$(BIN)/python experiments/gallery.py
 
-# Rewrites the tables of docs/performance.md. Run it on an idle machine.
+# Rewrites the tables of docs/performance.md. Run it on an idle machine. The peers get their best BLAS kernels.
 benchmark: $(VENV)/with-bench
-	$(BIN)/python experiments/benchmarks/run.py
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python experiments/benchmarks/run.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -32,7 +32,7 @@ problems = [{ simulate = { rows = 600, columns = 11 } }]
 starts = { count = 1000000 }
 """
 SETUP = """
-import json, resource, time
+import gc, json, time, psutil
 import numpy as np, polars as pl, logit_lab as ll
 from logit_lab.problem.simulate import Simulation
 ll.fit, ll.sweep
@@ -40,17 +40,15 @@ def table(rows, columns, **keys):
     return Simulation(rows=rows, columns=columns, **keys).table()
 def labels(rows, count):
     return pl.Series(np.random.default_rng(1).integers(count, size=rows)).cast(pl.String) + "a"
-def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-imports = peak()
+imports = psutil.Process().memory_info().rss
 data = {data}
 seconds = []
 for _ in range(2):
     began = time.perf_counter()
     {job}
     seconds.append(time.perf_counter() - began)
-    memory = peak() if len(seconds) == 1 else memory
-print(json.dumps([*seconds, memory, memory - imports]))
+    gc.collect()
+print(json.dumps([*seconds, imports]))
 """
 SWEEP = "ll.sweep(ll.Problem.from_formula({}), ['newton-damped', 'bfgs'], {}).summary"
 #: Python jobs: the data, which is not timed, and the job.
@@ -100,7 +98,7 @@ def _run(words, folder, cache):
                 peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
             except psutil.Error:
                 continue
-            time.sleep(0.05)
+            time.sleep(0.02)
         seconds = time.perf_counter() - began
         output.seek(0)
         text = output.read().decode()
@@ -132,8 +130,9 @@ def measure_calls(only=""):
     for name, (data, job) in CALLS.items():
         if only in name:
             with tempfile.TemporaryDirectory() as folder:
-                text = _run(["-c", SETUP.format(data=data, job=job)], folder, folder)[1]
-            rows.append({"job": name} | dict(zip(("first", "again", "memory", "added"), json.loads(text), strict=True)))
+                _, text, peak = _run(["-c", SETUP.format(data=data, job=job)], folder, folder)
+            first, again, imports = json.loads(text)
+            rows.append({"job": name, "first": first, "again": again, "added": peak - imports})
             print(rows[-1], file=sys.stderr)
     return rows
 

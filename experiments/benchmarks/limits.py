@@ -42,7 +42,7 @@ def on_this_core():
         return jax.lax.fori_loop(0, count, again, points)
 
     A = np.random.default_rng(0).random((1024, 1024))
-    flops = 2 * 1024**3 / least_time(lambda: A @ A)
+    flops = 2 * 1024**3 / min(least_time(lambda: A @ A), least_time(lambda: call(jnp.matmul, A, A)))
     exp = least_time(lambda: call(exponentials, A[:2])) / 2000 / 2048
     rows = []
     for shape in SHAPES:
