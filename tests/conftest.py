@@ -15,8 +15,11 @@ def private_compilation_cache(tmp_path_factory):
 def command():
     """Start `logit-lab` as a real process."""
 
-    def start(*arguments, wait=True, **options):
+    def start(*arguments, wait=True, first=None, **options):
         words = [sys.executable, "-m", "logit_lab", *map(str, arguments)]
+        if first:
+            # Not through preexec_fn, which forks this process with JAX's threads in it.
+            words = [sys.executable, "-c", f"{first}; import os, sys; os.execv(sys.argv[1], sys.argv[1:])", *words]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8", **options}
         return subprocess.run(words, timeout=300, **pipes) if wait else subprocess.Popen(words, **pipes)
 

@@ -1,6 +1,5 @@
 """Interruptions, rivals and clusters, with real processes on this machine."""
 
-import resource
 import signal
 import subprocess
 import sys
@@ -10,6 +9,8 @@ import pytest
 
 import logit_lab as ll
 
+FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2**16, 2**16))"
+HEED_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_DFL)"
 STARTS = 24_000
 SWEEP = ["sweep", "--solvers", "bfgs", "--starts", STARTS, "--format", "png", "--out"]
 
@@ -32,14 +33,11 @@ def wait_for(condition, process):
 
 
 def test_the_same_command_goes_on_after_a_full_disk_ctrl_c_a_rival_and_kill_9(tmp_path, command, uninterrupted):
-    def files_stay_small():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2**16, 2**16))
-
-    full = command(*SWEEP, tmp_path, preexec_fn=files_stay_small)
+    full = command(*SWEEP, tmp_path, first=FULL_DISK)
     assert (full.returncode, "Traceback" in full.stderr) == (1, False)
     assert "File too large" in full.stderr
 
-    process = command(*SWEEP, tmp_path, wait=False, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = command(*SWEEP, tmp_path, wait=False, first=HEED_CTRL_C)
     wait_for(lambda: chunks(tmp_path), process)
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate(timeout=60)[1]
@@ -56,7 +54,7 @@ def test_the_same_command_goes_on_after_a_full_disk_ctrl_c_a_rival_and_kill_9(tm
     process.communicate(timeout=60)
 
     assert command(*SWEEP, tmp_path).returncode == 0
-    full = command("report", tmp_path, "--tolerance", 1, preexec_fn=files_stay_small)
+    full = command("report", tmp_path, "--tolerance", 1, first=FULL_DISK)
     assert (full.returncode, "Traceback" in full.stderr) == (1, False)
     study = ll.load(tmp_path)
     assert study.manifest["arms"][0]["reused"] > 0
