@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.special import log_ndtr
 from jaxtyping import Array, Float
 
-from logit_lab.likelihood.special import log1p_unit
+from logit_lab.likelihood.special import exp_negative, log1p_unit
 
 Predictors = Float[Array, " k"]
 Response = Float[Array, " d"]
@@ -20,7 +20,7 @@ def logit(eta: Predictors, y: Response) -> Scalar:
     # One mask picks both branches. With `abs` and `maximum` the derivatives are wrong at 0,
     # and with `softplus` the second derivative is lost in the tails.
     positive = z > 0
-    return (s + f) * log1p_unit(jnp.exp(jnp.where(positive, -z, z))) + jnp.where(positive, f, -s) * z
+    return (s + f) * log1p_unit(exp_negative(jnp.where(positive, -z, z))) + jnp.where(positive, f, -s) * z
 
 
 def naive_logit(eta: Predictors, y: Response) -> Scalar:

@@ -105,7 +105,9 @@ def refine(objective: Objective, start: Floats, solver: Refining = Refining(), m
     runner = Runner(solver, objective, len(start), lanes=1)
     end = runner.run(start[None], Rule(gtol=-1, max_evals=max_evals)).ends
     state: Any = runner.lanes.state
-    hessian, step, slope = (np.asarray(leaf)[0] for leaf in (state.memory, state.direction, state.search.origin.slope))
+    hessian, step, slope = (
+        np.asarray(leaf)[..., 0] for leaf in (state.memory, state.direction, state.search.origin.slope)
+    )
     value = np.nan if end.record.stop[0] == Stop.NON_FINITE else end.record.value[0]
     return Refined(end.points[0], float(value), hessian, step, -float(slope), int(end.record.iteration[0]))
 

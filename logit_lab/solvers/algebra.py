@@ -5,31 +5,17 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.custom_batching import custom_vmap, sequential_vmap
+from jax.custom_batching import sequential_vmap
 from jax.scipy import linalg
 from jaxtyping import Array, Bool, Float
 
 from logit_lab.likelihood.objective import Matrix, Tree, Vector
+from logit_lab.solvers.lanes import broadcasting
 
 #: From this many unknowns on, LAPACK's blocked factorisations win.
 LARGE = 64
 #: The fewest columns that are cleared before an elimination goes on with what is left.
 STAGE = 8
-
-
-def lanes_last(function: Callable[..., Array]) -> Callable[..., Array]:
-    """Make `vmap` give `function` the lanes as a last axis, along which all its work fills whole vectors.
-
-    The function must broadcast over such an axis.
-    """
-    batchable = custom_vmap(function)
-
-    @batchable.def_vmap
-    def _(lanes: int, batched: list[bool], *arrays: Array) -> tuple[Array, bool]:
-        full = (x if has else jnp.broadcast_to(x, (lanes, *x.shape)) for x, has in zip(arrays, batched, strict=True))
-        return jnp.moveaxis(function(*(jnp.moveaxis(x, 0, -1) for x in full)), -1, 0), True
-
-    return batchable
 
 
 def _lane_by_lane(function: Callable[..., Tree]) -> Callable[..., Tree]:
@@ -96,7 +82,7 @@ def _solve_by_cholesky(A: Matrix, b: Vector) -> Vector:
     return jnp.asarray(jax.lax.cond(jnp.isfinite(x).all(), lambda: x, with_dominant_diagonal))
 
 
-@lanes_last
+@broadcasting
 def _solve_small(A: Array, b: Array) -> Array:
     return _eliminate(jnp.concatenate([A, b[:, None]], axis=1), max(STAGE, len(b) // 4))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from logit_lab.likelihood.objective import Evaluation, Floats, Need, Objective, cast
 from logit_lab.solvers.compiling import call, on_device, program
-from logit_lab.solvers.engine import Lane, Queue, Record, Rule, advance, fresh_lane
+from logit_lab.solvers.engine import Lane, Log, Queue, Record, Rule, advance, busy, fresh_lane
 from logit_lab.solvers.protocol import Solver, Stop
 from logit_lab.solvers.visits import Batch, Observer
 
@@ -17,7 +17,7 @@ Outline = tuple[Any, tuple[tuple[int, ...], ...]]
 #: The starts that wait in one call, for each lane.
 QUEUE_DEPTH = 32
 #: The size of a batch's matrices, and of its log, in numbers.
-MATRIX_ROOM, LOG_ROOM = 2**23, 2**18
+MATRIX_ROOM, LOG_ROOM = 2**23, 2**19
 #: The data values that one call may read: a second or so, which keeps Ctrl-C prompt.
 CALL_WORK = 2**32
 
@@ -28,10 +28,9 @@ def lane_count(solver: Solver, objective: Objective, dim: int) -> int:
     per_lane = sum(leaf.size for leaf in jax.tree.leaves(_lane_shapes(_outline(solver), dim, "float64")))
     per_lane += dim**2 * bool({"hessian", "information"} & {*solver.needs})
     if jax.default_backend() == "cpu":
-        widest, room = (
-            (64 if size <= 2**22 else 16),
-            MATRIX_ROOM,
-        )
+        # More lanes share the fixed cost of a tick, for as long as they all fit the cache.
+        few = 0 < size and size + per_lane <= 2**11
+        widest, room = (256 if few else 64 if size <= 2**22 else 16), MATRIX_ROOM
     else:
         widest, room = (4096 if size <= 2**18 else 256), 32 * MATRIX_ROOM
     return min(widest, 1 << max(0, int(room // per_lane).bit_length() - 1))
@@ -44,34 +43,42 @@ class Runner:
         self.solver, self.objective = cast(solver, dtype), on_device(cast(objective, dtype))
         #: The lanes as the last batch left them.
         self.lanes = self._idle = _idle_lanes(_outline(solver), lanes, dim, dtype)
-        self._queue = np.zeros((QUEUE_DEPTH * lanes, dim), dtype)
-        rows, ticks = LOG_ROOM // (lanes * (dim + 8)), CALL_WORK // (lanes * (objective.size() + dim**2 + 1000))
-        self._example = self._arguments(self._idle, self._queue[:0], 0, Rule())
+        self._queue = Queue(np.zeros((QUEUE_DEPTH * lanes, dim), dtype), np.zeros(QUEUE_DEPTH * lanes), np.int64(0))
+        rows, ticks = LOG_ROOM // (lanes * (dim + 4)), CALL_WORK // (lanes * (objective.size() + dim**2 + 1000))
+        self._example = self._arguments(self._idle, self._queue, Rule())
         self._loop = program(advance, self._example, most_rows=min(max(rows, 1), 256), most_ticks=max(ticks, 1))
 
-    def _arguments(self, lanes: Lane, starts: Floats, first: int, rule: Rule) -> tuple[Any, ...]:
-        waiting = starts[first : first + len(self._queue)]
-        points = np.zeros_like(self._queue)
-        with np.errstate(over="ignore"):
-            points[: len(waiting)] = waiting
-        queue = Queue(points, np.int64(first), np.int64(len(waiting)))
+    def _arguments(self, lanes: Lane, queue: Queue, rule: Rule) -> tuple[Any, ...]:
         return lanes, self.solver, self.objective, queue, Rule(*np.array(rule, float))
 
     def compile(self) -> None:
         """Compile the loop, unless that is done."""
         self._loop.compile(*self._example)
 
-    def run(self, starts: Floats, rule: Rule, observer: Observer | None = None) -> Batch:
-        """Run every start to its end."""
-        lanes, observer = self._idle, observer or Observer()
-        first = finished = 0
-        while finished < len(starts):
-            lanes, log = self._loop(*self._arguments(lanes, starts, first, rule))
-            rows, first = int(np.asarray(log.rows)), first + int(np.asarray(log.taken))
-            record = Record(*(column[:rows].ravel() for column in np.asarray(log.records)))
-            finished += observer.see(rule, record, np.asarray(log.points).reshape(-1, starts.shape[1]))
-        self.lanes, (ends, visits) = lanes, observer.visits()
-        return Batch(ends, visits, self._used(ends.record))
+    def run(self, starts: Floats, rule: Rule, observer: Observer | None = None, order: Any = None) -> Batch:
+        """Run every start to its end. The `order` in which they are taken changes nothing but the time."""
+        observer, waiting = observer or Observer(), np.arange(len(starts)) if order is None else order
+        room = len(self._queue.points)
+
+        def launch(lanes: Lane) -> tuple[Lane, Log]:
+            first = waiting[:room]
+            queue = Queue(np.zeros_like(self._queue.points), np.zeros(room), np.int64(len(first)))
+            with np.errstate(over="ignore"):
+                queue.points[: len(first)], queue.numbers[: len(first)] = starts.take(first, axis=0), first
+            launched: tuple[Lane, Log] = self._loop(*self._arguments(lanes, queue, rule))
+            return launched
+
+        ahead: tuple[Lane, Log] | None = launch(self._idle)
+        while ahead:
+            lanes, log = ahead
+            log = jax.tree.map(np.asarray, log)
+            waiting = waiting[log.taken :]
+            # The next call runs while this one's log is read.
+            more = len(waiting) or busy(Record(*map(np.asarray, lanes.record))).any()
+            ahead = launch(lanes) if more else None
+            observer.see(Record(*(column[: log.rows].ravel() for column in log.records)), log.points)
+        self.lanes, ends = lanes, observer.ends()
+        return Batch(ends, self._used(ends.record))
 
     def _used(self, end: Record) -> dict[Need, Floats]:
         accepted = end.iteration + 1
@@ -98,7 +105,7 @@ def _lane_shapes(outline: Outline, dim: int, dtype: str) -> Lane:
 @lru_cache(maxsize=16)
 def _idle_lanes(outline: Outline, lanes: int, dim: int, dtype: str) -> Lane:
     shapes = _lane_shapes(outline, dim, dtype)
-    return Lane(*on_device(jax.tree.map(lambda leaf: np.full((lanes, *leaf.shape), -1).astype(leaf.dtype), shapes)))
+    return Lane(*on_device(jax.tree.map(lambda leaf: np.full((*leaf.shape, lanes), -1).astype(leaf.dtype), shapes)))
 
 
 def evaluate(objective: Objective, points: Floats, needs: tuple[Need, ...], lanes: int = 1) -> Evaluation:

@@ -4,7 +4,6 @@ import hashlib
 import re
 import threading
 from collections.abc import Callable, Hashable
-from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache, partial
 from typing import Any
 
@@ -16,6 +15,7 @@ from logit_lab.likelihood.objective import Function, Tree
 CPU_OPTIONS: dict[str, Any] = {
     # A tick's kernels are too short to be worth handing between threads.
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     # The kernel library is fastest at matrix products, and slower than XLA's own code at small sums.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
@@ -29,7 +29,7 @@ TESTED_WIDE = {
     "and", "not", "or", "compare", "is_finite", "select", "clamp", "convert", "constant", "iota", "broadcast_in_dim",
     "concatenate", "dot_general", "dynamic_slice", "dynamic_update_slice", "gather", "pad", "reduce", "reshape",
     "reverse", "scatter", "slice", "transpose", "return", "while", "case", "optimization_barrier", "custom_call",
-    "output_operand_alias",
+    "output_operand_alias", "floor", "bitcast_convert", "shift_left",
 }  # fmt: skip
 #: JAX 0.10 deadlocks when two threads run batched LAPACK calls, so such programs take turns.
 _LAPACK_TURN = threading.Lock()
@@ -43,7 +43,7 @@ class Program:
         self._function = function
         self._compiling = threading.Lock()
         self._compiled: Any = None
-        self._turn: AbstractContextManager[Any] = nullcontext()
+        self._calls_lapack = False
 
     def compile(self, *arguments: Any) -> None:
         """Compile for arguments like these, unless that is done."""
@@ -51,19 +51,21 @@ class Program:
             if self._compiled is None:
                 lowered = jax.jit(self._function).lower(*arguments)
                 text = lowered.as_text()
-                if "lapack" in text:
-                    self._turn = _LAPACK_TURN
+                self._calls_lapack = "lapack" in text
                 parts = jax.tree.leaves(arguments, is_leaf=lambda part: isinstance(part, Function))
                 wide = TESTED_WIDE.issuperset(re.findall(r"(?:stablehlo|chlo)\.(\w+)", text))
                 wide &= not any(isinstance(part, Function) for part in parts)
                 self._compiled = lowered.compile(_options(wide))
 
     def __call__(self, *arguments: Any) -> Any:
-        """Run to completion."""
+        """Start a run. Reading its results waits for it."""
         if self._compiled is None:
             self.compile(*arguments)
-        with self._turn, jax.enable_x64(True):
-            return jax.block_until_ready(self._compiled(*arguments))
+        with jax.enable_x64(True):
+            if not self._calls_lapack:
+                return self._compiled(*arguments)
+            with _LAPACK_TURN:
+                return jax.block_until_ready(self._compiled(*arguments))
 
 
 @cache

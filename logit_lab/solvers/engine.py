@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from logit_lab.likelihood.objective import Evaluation, Needs, Objective, Vector
+from logit_lab.solvers.lanes import in_lanes
 from logit_lab.solvers.protocol import Solver, Stop, choose, stop_if
 
 #: A run has returned to an earlier point if it is nearer than this share of its last step.
@@ -37,7 +38,7 @@ class Rule(NamedTuple):
 
 
 class Record(NamedTuple):
-    """Where a run stands. All are floats, so that a tick writes one array."""
+    """Where a run stands."""
 
     #: The index of the run's start, or -1 in an idle lane.
     start: Any
@@ -53,6 +54,10 @@ class Record(NamedTuple):
     grad_norm: Any
 
 
+#: In a lane every field is a double, which vectorises best. The log is as narrow as it can be.
+LOGGED = Record(np.int32, np.int8, np.int8, np.int32, np.int32, np.int32, np.float64, np.float64)
+
+
 class Lane(NamedTuple):
     """One run in progress."""
 
@@ -66,18 +71,21 @@ class Lane(NamedTuple):
 
 
 class Queue(NamedTuple):
-    """Starts that wait for a lane: `points[:count]`, numbered from `first`."""
+    """Starts that wait for a lane: the first `count` of `points`, with their `numbers`."""
 
     points: Any
-    first: Any
+    numbers: Any
     count: Any
 
 
 class Log(NamedTuple):
-    """Every lane's record and current point, at each of `rows` ticks at which any was notable."""
+    """Every lane's record and current point, at each of `rows` ticks at which any was notable.
 
-    records: Float[Array, "fields rows lanes"]
-    points: Float[Array, "rows lanes p"]
+    A record that is not notable has the start -1.
+    """
+
+    records: Record
+    points: Float[Array, "rows p lanes"]
     rows: Int[Array, ""]
     ticks: Int[Array, ""]
     taken: Int[Array, ""]
@@ -98,44 +106,39 @@ def advance(
     # The stopping rule reads the gradient whether or not the solver does.
     needs: Needs = (*solver.needs, "gradient")
 
-    def busy(lanes: Lane) -> Array:
-        return jnp.asarray((lanes.record.start >= 0) & (lanes.record.stop == Stop.RUNNING))
-
     def tick(carry: tuple[Lane, Log]) -> tuple[Lane, Log]:
         lanes, log = carry
-        free = ~busy(lanes)
+        free = ~busy(lanes.record)
         place = log.taken + _count_before(free)
-        index = jnp.where(place < queue.count, queue.first + place, -1)
-        lanes = jax.vmap(partial(_refill, solver))(
-            lanes, free, jnp.take(queue.points, place, axis=0, mode="clip"), index
+        starts, numbers = (jnp.take(part, place, axis=0, mode="clip") for part in (queue.points, queue.numbers))
+        lanes = in_lanes(partial(_refill, solver), lanes, free, starts.T, jnp.where(place < queue.count, numbers, -1))
+        trials = jax.tree.map(lambda part: jnp.moveaxis(part, 0, -1), objective.evaluate(lanes.proposal.T, needs))
+        lanes = in_lanes(partial(_step, solver, rule), lanes, trials)
+        notable = rule.notable(lanes.record)
+        row = lanes.record._replace(start=jnp.where(notable, lanes.record.start, -1)), lanes.point
+        records, points = jax.tree.map(
+            lambda whole, part: jax.lax.dynamic_update_index_in_dim(whole, part.astype(whole.dtype), log.rows, 0), log[:2], row
         )
-        trials = objective.evaluate(lanes.proposal, needs)
-        lanes = jax.vmap(partial(_step, solver, rule))(lanes, trials)
-        return lanes, Log(
-            jax.lax.dynamic_update_index_in_dim(log.records, jnp.stack(lanes.record), log.rows, 1),
-            jax.lax.dynamic_update_index_in_dim(log.points, lanes.point, log.rows, 0),
-            log.rows + rule.notable(lanes.record).any(),
-            log.ticks + 1,
-            jnp.minimum(place[-1] + free[-1], queue.count),
-        )
+        taken = jnp.minimum(place[-1] + free[-1], queue.count)
+        return lanes, Log(records, points, log.rows + notable.any(), log.ticks + 1, taken)
 
     def more(carry: tuple[Lane, Log]) -> Array:
         lanes, log = carry
         waiting = log.taken < queue.count
         # A full queue may have a successor: come back for it before any lane has to idle.
-        low = (queue.count == len(queue.points)) & (queue.count - log.taken < len(lanes.point))
-        return jnp.asarray((log.rows < most_rows) & (log.ticks < most_ticks) & (waiting | busy(lanes).any()) & ~low)
+        low = (queue.count == len(queue.points)) & (queue.count - log.taken < width)
+        room = (log.rows < most_rows) & (log.ticks < most_ticks)
+        return jnp.asarray(room & (waiting | busy(lanes.record).any()) & ~low)
 
-    width, p = lanes.point.shape
-    zero = jnp.zeros((), jnp.int64)
-    log = Log(
-        jnp.zeros((len(Record._fields), most_rows, width)),
-        jnp.zeros((most_rows, width, p), lanes.point.dtype),
-        zero,
-        zero,
-        zero,
-    )
-    return jax.lax.while_loop(more, tick, (lanes, log))
+    width, zero = len(lanes.anchored), jnp.zeros((), jnp.int64)
+    records = Record(*(jnp.zeros((most_rows, width), dtype) for dtype in LOGGED))
+    points = jnp.zeros((most_rows, *lanes.point.shape), lanes.point.dtype)
+    return jax.lax.while_loop(more, tick, (lanes, Log(records, points, zero, zero, zero)))
+
+
+def busy(record: Record) -> Any:
+    """Return whether a lane holds a run that has not ended."""
+    return (record.start >= 0) & (record.stop == Stop.RUNNING)
 
 
 def _refill(solver: Solver, lane: Lane, free: Array, start: Vector, index: Array) -> Lane:

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from logit_lab.likelihood.objective import Evaluation, Vector
-from logit_lab.solvers.algebra import lanes_last
 from logit_lab.solvers.descent import Descent, LineSearchSolver, secant_pair, unit_length
+from logit_lab.solvers.lanes import broadcasting
 
 
 class History(NamedTuple):
@@ -51,7 +51,7 @@ class LBFGS(LineSearchSolver):
         return jnp.where(state.started, 1, unit_length(at))
 
 
-@lanes_last
+@broadcasting
 def _two_loops(s: Array, y: Array, rho: Array, q: Array) -> Array:
     """Return `H q` by the two-loop recursion."""
 

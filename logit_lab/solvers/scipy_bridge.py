@@ -14,7 +14,7 @@ from logit_lab.likelihood.objective import Floats, Need, Objective, cast
 from logit_lab.solvers.compiling import on_device, program
 from logit_lab.solvers.engine import Record, Rule
 from logit_lab.solvers.protocol import Solver, Stop
-from logit_lab.solvers.visits import Batch, Observer, Visits
+from logit_lab.solvers.visits import Batch, Observer
 
 #: Each method, with the order of the derivatives that it takes.
 METHODS = {
@@ -76,18 +76,18 @@ class ScipyRunner:
         for each in self._programs.values():
             each.compile(*self._example)
 
-    def run(self, starts: Floats, rule: Rule, observer: Observer) -> Batch:
-        """Run every start. Of `rule`, only what to log applies."""
+    def run(self, starts: Floats, rule: Rule, observer: Observer, order: Any = None) -> Batch:
+        """Run every start, in their own order. Of `rule`, only what to log applies."""
         counts = []
         for index, start in enumerate(starts):
             with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
-                path, calls = self._run_one(index, start)
-            observer.see(rule, *path)
+                record, path, calls = self._run_one(index, start)
+            observer.see(record._replace(start=np.where(rule.notable(record), index, -1)), path[:, :, None])
             counts.append(calls)
         used = {need: np.array([calls[need] for calls in counts], float) for need in self._programs}
-        return Batch(*observer.visits(), used)
+        return Batch(observer.ends(), used)
 
-    def _run_one(self, index: int, start: Floats) -> tuple[Visits, Counter[str]]:
+    def _run_one(self, index: int, start: Floats) -> tuple[Record, Floats, Counter[str]]:
         calls: Counter[str] = Counter()
         path, spent, latest = [start], [1], [b""]
 
@@ -116,18 +116,10 @@ class ScipyRunner:
             visit(result.x)
             stop = _reason(result, bool(calls["non-finite"]))
         spent[-1] = calls["points"]
-        steps, zero = np.arange(len(path), dtype=float), np.zeros(len(path))
-        record = Record(
-            zero + index,
-            (steps == steps[-1]) * float(stop),
-            zero + 1,
-            steps,
-            np.array(spent, float),
-            zero,
-            zero * np.nan,
-            zero * np.nan,
-        )
-        return Visits(record, np.array(path)), calls
+        steps, zero = np.arange(len(path)), np.zeros(len(path), int)
+        stops, unknown_here = (steps == steps[-1]) * stop.value, zero * np.nan
+        record = Record(zero + index, stops, zero + 1, steps, np.array(spent), zero, unknown_here, unknown_here)
+        return record, np.array(path), calls
 
 
 def _reason(result: Any, non_finite: bool) -> Stop:

@@ -1,6 +1,6 @@
 """What is kept of a batch of runs: each one's end, and some of the points on its way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,71 +8,91 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logit_lab.likelihood.objective import Floats, Need
-from logit_lab.solvers.engine import Record, Rule
+from logit_lab.solvers.engine import Record
 from logit_lab.solvers.protocol import Stop
 
 #: Is told, now and then, how many more runs have finished.
 Progress = Callable[[int], None]
 
 
-class Visits(NamedTuple):
-    """Points that runs stood at, in order of start and iteration."""
+class Ends(NamedTuple):
+    """Where each run ended, in order of start."""
 
     record: Record
+    points: Floats
+
+
+class Visits(NamedTuple):
+    """Points that runs stood at, in order of start and iteration. A run's end may repeat the one before it."""
+
+    start: NDArray[np.integer]
+    iteration: NDArray[np.integer]
+    evaluations: NDArray[np.integer]
+    value: Floats
+    grad_norm: Floats
     points: Floats
 
 
 class Batch(NamedTuple):
     """What became of a batch of starts."""
 
-    ends: Visits
-    #: The accepted points that were kept, and each run's end, which may repeat the last of them.
-    visits: Visits
+    ends: Ends
     #: For each run, how often it used each of value, gradient and Hessian or information.
     used: dict[Need, Floats]
 
 
 @dataclass
 class Observer:
-    """Picks visits from the log of one batch, as it comes."""
+    """Picks the ends and the visits from the log of one batch, as it comes."""
 
-    #: Picks among the notable records that do not end a run. By default none is kept.
+    #: Picks the visits among the notable records that do not end a run. By default there are none.
     keep: Callable[[Record], NDArray[np.bool_] | bool] | None = None
     #: Gives the value and gradient norm to record at some points, in place of the solver's own.
     measure: Callable[[Floats], tuple[Floats, Floats]] | None = None
-    #: Whether visits other than the ends keep their coordinates.
+    #: Whether visits keep their coordinates.
     located: bool = False
     done: Progress | None = None
-    _ends: list[Visits] = field(default_factory=list)
-    _kept: list[Visits] = field(default_factory=list)
+    _ends: list[Ends] = field(default_factory=list)
+    _visits: list[Visits] = field(default_factory=list)
 
-    def see(self, rule: Rule, record: Record, points: Floats) -> int:
-        """Take in some rows of the log, in order of time, and return how many runs end in them."""
-        rows = np.flatnonzero(
-            rule.notable(record) & ((record.stop != Stop.RUNNING) | (self.keep(record) if self.keep else False))
-        )
-        record = Record(*(column.take(rows) for column in record))
-        if self.measure and len(rows):
-            value, grad_norm = self.measure(points.take(rows, axis=0))
-            record = record._replace(value=value, grad_norm=grad_norm)
-        last = np.flatnonzero(record.stop)
-        self._ends.append(Visits(Record(*(column.take(last) for column in record)), points.take(rows[last], axis=0)))
+    def see(self, record: Record, points: Floats) -> None:
+        """Take in some rows of a log: its records one row after another, and its points by row, coordinate and lane."""
+
+        def points_at(places: NDArray[np.intp]) -> Floats:
+            row, lane = np.divmod(places, points.shape[2])
+            return np.asarray(points[row, :, lane], float)
+
+        notable = record.start >= 0
+        ending = notable & (record.stop != Stop.RUNNING.value)
+        kept = np.flatnonzero(ending | (notable & self.keep(record)) if self.keep else ending)
+        if self.measure and len(kept):
+            value, grad_norm = self.measure(points_at(kept))
+        else:
+            value, grad_norm = record.value.take(kept), record.grad_norm.take(kept)
+        last = np.flatnonzero(ending.take(kept))
+        end = Record(*(column.take(kept[last]) for column in record))
+        self._ends.append(Ends(end._replace(value=value[last], grad_norm=grad_norm[last]), points_at(kept[last])))
         if self.keep:
-            self._kept.append(Visits(record, (points if self.located else points[:, :0]).take(rows, axis=0)))
+            counts = (record.start, record.iteration, record.evaluations)
+            start, iteration, evaluations = (column.take(kept) for column in counts)
+            where = points_at(kept) if self.located else np.zeros((len(kept), 0))
+            self._visits.append(Visits(start, iteration, evaluations, value, grad_norm, where))
         if self.done:
             self.done(len(last))
-        return len(last)
 
-    def visits(self) -> tuple[Visits, Visits]:
-        """Return the ends, and all that was kept."""
-        ends = _in_order(self._ends)
-        return ends, _in_order(self._kept) if self.keep else ends
+    def ends(self) -> Ends:
+        """Return the end of every run."""
+        *record, points = _by_start([(*part.record, part.points) for part in self._ends])
+        return Ends(Record(*record), points)
+
+    def visits(self) -> Visits:
+        """Return what `keep` picked, with the ends."""
+        return Visits(*_by_start(self._visits))
 
 
-def _in_order(parts: list[Visits]) -> Visits:
-    columns = list(zip(*(part.record for part in parts), strict=True))
-    start = np.concatenate(columns[0])
+def _by_start(parts: Sequence[tuple[Floats, ...]]) -> list[Floats]:
+    """Return the parts' columns, joined and in the order of the first."""
     # NumPy sorts small integers by radix, in linear time.
-    order = np.argsort(start.astype(np.min_scalar_type(int(start.max()))), kind="stable")
-    points = np.concatenate([part.points for part in parts], dtype=float)
-    return Visits(Record(*(np.concatenate(column).take(order) for column in columns)), points.take(order, axis=0))
+    narrow = np.min_scalar_type(int(max(part[0].max(initial=0) for part in parts)))
+    order = np.argsort(np.concatenate([part[0] for part in parts], dtype=narrow, casting="unsafe"), kind="stable")
+    return [np.concatenate(column).take(order, axis=0) for column in zip(*parts, strict=True)]

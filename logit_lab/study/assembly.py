@@ -3,16 +3,12 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-import numpy as np
 import polars as pl
 
 from logit_lab.problem import referee
 from logit_lab.study.chunks import Shelf
 from logit_lab.study.manifest import ArmEntry, ProblemEntry
 from logit_lab.study.plan import Arm
-
-#: Starts whose distances are computed at once.
-DISTANCE_BLOCK = 2**16
 
 
 def join(
@@ -27,7 +23,7 @@ def join(
         whole = [(entry, shelf.in_order()) for _, entry, shelf in members if not entry.error]
         problem = _problem_entry(arm, [piece.runs for _, pieces in whole for piece in pieces])
         problems.append(problem)
-        distance = pl.Series(_distances(arm))
+        distance = pl.Series(arm.starts.distance)
         for entry, pieces in whole:
             entry.first_run, entry.count = next_run, len(distance)
             entry.run_seconds = sum(piece.run_seconds for piece in pieces)
@@ -67,15 +63,6 @@ def judge(
         *("gap", "grad_norm", "iterations", "evaluations", "n_values", "n_grads", "n_hessians"),
         *("value", "gap0", "period", "wavering", pl.col("curvature").fill_nan(None), "remaining"),
     )
-
-
-def _distances(arm: Arm) -> np.ndarray:
-    reference, points = arm.setting.problem.model.reference, arm.starts.points
-    blocks = (
-        points[first : first + DISTANCE_BLOCK] - reference.centre for first in range(0, len(points), DISTANCE_BLOCK)
-    )
-    with np.errstate(over="ignore"):
-        return np.concatenate([np.linalg.norm(np.einsum("sp,rp->rs", block, reference.R), axis=0) for block in blocks])
 
 
 def _problem_entry(arm: Arm, facts: list[pl.LazyFrame]) -> ProblemEntry:

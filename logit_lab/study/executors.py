@@ -5,30 +5,19 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
 
 from logit_lab.errors import InputError
-from logit_lab.likelihood.objective import Floats
 from logit_lab.solvers.batch import lane_count
 from logit_lab.solvers.protocol import Solver
+from logit_lab.solvers.visits import Progress
 from logit_lab.study.environment import Environment, cores, environment
-from logit_lab.study.facts import Chunk, Job, Objectives, compute
+from logit_lab.study.facts import Chunk, Objectives, Task, compute
 
 CONNECT_SECONDS, WORKER_SECONDS = 10, 60
-
-
-class Task(NamedTuple):
-    """The arguments of `compute`."""
-
-    job: Job
-    objectives: Objectives
-    starts: Floats
-    first: int
-    traced: NDArray[np.bool_]
 
 
 class Threads:
@@ -45,7 +34,7 @@ class Threads:
         """Return the lane count that suits the device."""
         return lane_count(solver, objectives.judged, dim)
 
-    def results(self, tasks: Sequence[Task], done: Callable[[int], None]) -> Generator[tuple[int, Chunk | Exception]]:
+    def results(self, tasks: Sequence[Task], done: Progress) -> Generator[tuple[int, Chunk | Exception]]:
         """Yield each task's number with its chunk, or with what it raised, as they finish."""
         abandoned = threading.Event()
 
@@ -56,16 +45,16 @@ class Threads:
 
         with ThreadPoolExecutor(self.workers) as pool:
             try:
-                yield from _few_at_a_time(tasks, lambda task: pool.submit(_attempt, *task, progress), self.workers)
+                yield from _few_at_a_time(tasks, lambda task: pool.submit(_attempt, *task, done=progress), self.workers)
             finally:
                 abandoned.set()
                 pool.shutdown(cancel_futures=True)
 
 
-def _attempt(*arguments: Any) -> Chunk | Exception:
+def _attempt(*task: Any, done: Progress | None = None) -> Chunk | Exception:
     """Return what a solver raises as a result, so that it is told apart from the loss of a worker."""
     try:
-        return compute(*arguments)
+        return compute(Task(*task), done)
     except Exception as error:
         return error
 
@@ -112,17 +101,16 @@ class Cluster(Threads):
         """Return the lane count that suits a worker's device."""
         return int(self._client.submit(_lanes_there, _Parcel(solver), self._ship(objectives), dim, pure=False).result())
 
-    def results(self, tasks: Sequence[Task], done: Callable[[int], None]) -> Generator[tuple[int, Chunk | Exception]]:
+    def results(self, tasks: Sequence[Task], done: Progress) -> Generator[tuple[int, Chunk | Exception]]:
         """Yield each task's number with its chunk, or with what it raised, as they finish."""
 
         def submit(task: Task) -> Future[Any]:
-            future: Future[Any] = self._pool.submit(
-                _attempt, self._ship(task.job), self._ship(task.objectives), *task[2:]
-            )
+            parts = self._ship(task.job), self._ship(task.objectives), task.starts, task.first
+            future: Future[Any] = self._pool.submit(_attempt, *parts)
             return future
 
         for number, result in _few_at_a_time(tasks, submit, self.workers):
-            done(len(tasks[number].starts))
+            done(len(tasks[number].starts.points))
             yield number, result
 
 

@@ -15,7 +15,8 @@ from logit_lab.solvers.batch import Runner, evaluate
 from logit_lab.solvers.engine import TAIL, Record, Rule
 from logit_lab.solvers.protocol import Solver, Stop
 from logit_lab.solvers.scipy_bridge import ScipyRunner, ScipySolver
-from logit_lab.solvers.visits import Batch, Observer, Progress, Visits
+from logit_lab.solvers.visits import Observer, Progress, Visits
+from logit_lab.study.starts import StartSet
 
 #: Rises and falls are looked for in the points kept after this share of the budget.
 LATE = 0.75
@@ -51,34 +52,20 @@ class Job:
     unaltered: bool
     convex: bool
 
-    def runner(self, objectives: Objectives) -> Runner | ScipyRunner:
-        """Return what runs the solver."""
-        if isinstance(self.solver, ScipySolver):
-            return ScipyRunner(self.solver, objectives.given, self.dim, self.dtype)
-        return Runner(self.solver, objectives.given, self.dim, self.lanes, self.dtype)
-
     @property
     def reports_for_itself(self) -> bool:
         """Whether the engine's records already hold the judged objective's values."""
         return self.unaltered and "value" in self.solver.needs
 
-    def run(self, objectives: Objectives, starts: Floats, observer: Observer) -> Batch:
-        """Return the runs from `starts`, with points in the data's units and the judged objective's values."""
 
-        def measure(points: Floats) -> tuple[Floats, Floats]:
-            at = evaluate(objectives.judged, self._to_data(points), ("value", "gradient"), self.lanes)
-            return at.value, reduce(np.maximum, np.abs(at.gradient).T)
+class Task(NamedTuple):
+    """Some consecutive starts of a job."""
 
-        observer.measure = None if self.reports_for_itself else measure
-        inner = starts if self.T is None else _transform(starts, np.linalg.inv(self.T))
-        ends, visits, used = self.runner(objectives).run(inner, self.rule, observer)
-        if observer.located:
-            visits = visits._replace(points=self._to_data(visits.points))
-        return Batch(ends._replace(points=self._to_data(ends.points)), visits, used)
-
-    def _to_data(self, points: Floats) -> Floats:
-        points = points.astype(float, copy=False)
-        return points if self.T is None else _transform(points, self.T)
+    job: Job
+    objectives: Objectives
+    starts: StartSet
+    #: The number of the first.
+    first: int = 0
 
 
 class Chunk(NamedTuple):
@@ -90,26 +77,30 @@ class Chunk(NamedTuple):
     run_seconds: float
 
 
-def _transform(points: Floats, T: Floats) -> Floats:
+def _transform(points: Floats, T: Floats | None) -> Floats:
     # Not through BLAS, whose rounding may depend on a row's place in the batch.
-    return np.asarray(np.einsum("sq,pq->sp", points, T))
+    return points if T is None else np.asarray(np.einsum("sq,pq->sp", points, T))
 
 
-def compute(
-    job: Job,
-    objectives: Objectives,
-    starts: Floats,
-    first: int,
-    traced: NDArray[np.bool_],
-    done: Progress | None = None,
-) -> Chunk:
-    """Run `starts`, which are numbered from `first`."""
+def compute(task: Task, done: Progress | None = None) -> Chunk:
+    """Run a task."""
+    return trace(task, done)[0]
+
+
+def trace(task: Task, done: Progress | None = None, located: bool = False) -> tuple[Chunk, Visits]:
+    """Run a task, and return its visits too. Points are in the data's units, and values the judged objective's."""
     began = time.perf_counter()
-    job.runner(objectives).compile()
+    job, (given, judged), (starts, distance, traced, *_), first = task
+    runner = (
+        ScipyRunner(job.solver, given, job.dim, job.dtype)
+        if isinstance(job.solver, ScipySolver)
+        else Runner(job.solver, given, job.dim, job.lanes, job.dtype)
+    )
+    runner.compile()
     if not job.reports_for_itself:
-        evaluate(objectives.judged, starts[:0], ("value", "gradient"), job.lanes)
+        evaluate(judged, starts[:0], ("value", "gradient"), job.lanes)
     if not job.convex:
-        evaluate(objectives.judged, starts[:0], ("gradient", "hessian"), job.lanes)
+        evaluate(judged, starts[:0], ("gradient", "hessian"), job.lanes)
     compiled = time.perf_counter()
 
     budget, all_traced = job.rule.max_evals, traced.all()
@@ -117,19 +108,22 @@ def compute(
     def keep(record: Record) -> NDArray[np.bool_] | bool:
         if all_traced:
             return True
-        return np.asarray(traced[record.start.astype(int)] | (record.iteration == 0) | _is_late(record, budget))
+        return np.asarray(traced[record.start] | (record.iteration == 0) | _is_late(record, budget))
 
-    (end, beta), visits, used = job.run(objectives, starts, Observer(keep, done=done))
-    record = visits.record
-    start, iteration, stop = (
-        record.start.astype(np.int64),
-        record.iteration.astype(np.int64),
-        end.stop.astype(np.uint32),
-    )
+    def measure(points: Floats) -> tuple[Floats, Floats]:
+        at = evaluate(judged, _transform(points, job.T), ("value", "gradient"), job.lanes)
+        return at.value, reduce(np.maximum, np.abs(at.gradient).T)
+
+    observer = Observer(keep, None if job.reports_for_itself else measure, located, done)
+    inner = _transform(starts, None if job.T is None else np.linalg.inv(job.T))
+    # Far starts take longest. If they go first, the lanes run dry at nearly the same time.
+    (end, points), used = runner.run(inner, job.rule, observer, np.argsort(-distance))
+    visits, beta, stop = observer.visits(), _transform(points, job.T), end.stop.astype(np.uint32)
+    start, iteration = visits.start, visits.iteration
     opens = np.concatenate([[True], start[1:] != start[:-1]])
     counts = dict.fromkeys(_COUNT_COLUMNS.values(), np.zeros(len(starts), np.int64))
     for need, uses in used.items():
-        for part, price in objectives.given.price(need, job.dim).items():
+        for part, price in given.price(need, job.dim).items():
             counts[_COUNT_COLUMNS[part]] = counts[_COUNT_COLUMNS[part]] + price * uses.astype(np.int64)
     runs = {
         "start": first + np.arange(len(starts)),
@@ -137,7 +131,7 @@ def compute(
         "beta": beta,
         "stop_reason": _STOP_REASONS.gather(stop),
         "claimed": (stop == Stop.GTOL) | (stop == Stop.CONVERGED),
-        "value0": record.value[opens],
+        "value0": visits.value[opens],
         "value": end.value,
         "grad_norm": end.grad_norm,
         "iterations": end.iteration.astype(np.int64),
@@ -145,32 +139,33 @@ def compute(
         **counts,
         "period": end.period.astype(np.int64),
         "wavering": _wavering(visits, len(starts), budget),
-        **_local_shape(job, objectives.judged, beta),
+        **_local_shape(job, judged, beta),
     }
     moved = opens | np.concatenate([[True], iteration[1:] != iteration[:-1]])
-    due = job.rule.due(iteration) | (iteration == runs["iterations"].take(start))
+    due = job.rule.due(iteration) | (iteration == end.iteration.take(start))
     wanted = moved & due if all_traced else moved & due & traced[start]
     traces = pl.DataFrame(
         {
-            "start": first + start,
-            "iteration": iteration,
-            "evaluations": record.evaluations.astype(np.int64),
-            "value": record.value,
-            "grad_norm": record.grad_norm,
+            "start": np.add(start, first, dtype=np.int64),
+            "iteration": iteration.astype(np.int64),
+            "evaluations": visits.evaluations.astype(np.int64),
+            "value": visits.value,
+            "grad_norm": visits.grad_norm,
         }
     )
     traces = traces if wanted.all() else traces.filter(wanted)
-    return Chunk(pl.DataFrame(runs), traces, compiled - began, time.perf_counter() - compiled)
+    chunk = Chunk(pl.DataFrame(runs), traces, compiled - began, time.perf_counter() - compiled)
+    return chunk, visits._replace(points=_transform(visits.points, job.T)) if located else visits
 
 
-def _is_late(record: Record, budget: int) -> NDArray[np.bool_]:
+def _is_late(record: Record | Visits, budget: int) -> NDArray[np.bool_]:
     return np.asarray(record.evaluations > min(LATE * budget, max(budget - TAIL, budget / 2)))
 
 
 def _wavering(visits: Visits, count: int, budget: int) -> NDArray[np.bool_]:
     """Return whether each run's value both rose and fell late in its budget."""
-    late = np.flatnonzero(_is_late(visits.record, budget))
-    start, value = visits.record.start[late].astype(np.intp), visits.record.value[late]
+    late = np.flatnonzero(_is_late(visits, budget))
+    start, value = visits.start[late], visits.value[late]
     with np.errstate(all="ignore"):
         change = np.where(start[1:] == start[:-1], np.diff(value) / np.abs(value[1:]), 0)
     return np.asarray(

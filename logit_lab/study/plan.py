@@ -31,7 +31,8 @@ MOST_ARMS = 10_000
 MOST_NUMBERS = 2 * 10**9
 #: A chunk reads about this many data values if every run uses its whole budget: some seconds' work.
 CHUNK_WORK = 2**36
-MOST_PER_CHUNK = 2**12
+#: The most starts in a chunk, for each lane.
+MOST_PER_LANE = 64
 
 
 class Setting:
@@ -105,7 +106,7 @@ class Arm:
     def ranges(self, job: Job, missing: Sequence[tuple[int, int]], workers: int) -> list[tuple[int, int]]:
         """Return `missing` cut into equal chunks, which keep `workers` busy and are short enough to lose."""
         work = (self.setting.objectives.judged.size() + 200 * job.dim) * job.rule.max_evals
-        most = max(4 * job.lanes, min(CHUNK_WORK // work, MOST_PER_CHUNK, 2**16 // job.dim))
+        most = max(4 * job.lanes, min(CHUNK_WORK // work, MOST_PER_LANE * job.lanes, 2**16 // job.dim))
         chunks: list[tuple[int, int]] = []
         for low, high in missing:
             parts = math.ceil((high - low) / most)

@@ -12,13 +12,13 @@ from logit_lab.problem import referee
 from logit_lab.problem.model import Model
 from logit_lab.problem.regression import Regression
 from logit_lab.solvers.batch import evaluate
-from logit_lab.solvers.visits import Observer
 from logit_lab.study.assembly import judge
 from logit_lab.study.config import Causes, Vary
-from logit_lab.study.facts import compute
+from logit_lab.study.facts import Task, compute, trace
 from logit_lab.study.manifest import ArmEntry, ProblemEntry
 from logit_lab.study.plan import Setting
 from logit_lab.study.results import Results
+from logit_lab.study.starts import StartSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +54,20 @@ def rerun(results: Results, run: int) -> Rerun:
     causes = next(each for each in combinations if arm.levels.items() <= each._asdict().items())
     setting = Setting(problem, causes)
     job = setting.job(setting.tune(results.solver(arm)), results.stop, arm.lanes)
-    start, tolerance = np.array([stored["beta0"]]), results.stop.tolerance
+    start = StartSet(np.array([stored["beta0"]]), np.array([stored["distance"]]), np.ones(1, bool))
+    tolerance = results.stop.tolerance
 
-    facts = compute(job, setting.objectives, start, 0, np.ones(1, bool)).runs
-    row = judge(facts.lazy(), arm, entry, tolerance, pl.Series([stored["distance"]])).collect().row(0, named=True)
+    facts = compute(Task(job, setting.objectives, start)).runs
+    row = judge(facts.lazy(), arm, entry, tolerance, pl.Series(start.distance)).collect().row(0, named=True)
+    # The verdict reads the points that a study keeps, so the whole path takes a second run.
     in_full = replace(job, rule=job.rule._replace(early=np.inf))
-    record, points = in_full.run(setting.objectives, start, Observer(lambda _: True, located=True)).visits
+    record = trace(Task(in_full, setting.objectives, start), located=True)[1]
+    points = record.points
     new = np.append(True, np.diff(record.iteration) > 0)
     with np.errstate(all="ignore"):
         columns = {
-            "iteration": record.iteration[new].astype(int),
-            "evaluations": record.evaluations[new].astype(int),
+            "iteration": record.iteration[new],
+            "evaluations": record.evaluations[new],
             "gap": record.value[new],
             "grad_norm": record.grad_norm[new],
             "step": np.append(np.nan, np.hypot.reduce(np.diff(points[new], axis=0), axis=1, initial=0)),

@@ -85,11 +85,17 @@ class StartSet(NamedTuple):
     """A problem's starts."""
 
     points: Floats
-    #: Completes "1,000 starts ...".
-    description: str
+    #: From the problem's centre.
+    distance: Floats
     #: Whether each one's runs keep a trace.
     traced: np.ndarray
+    #: Completes "1,000 starts ...".
+    description: str = ""
     plane: Plane | None = None
+
+    def between(self, low: int, high: int) -> "StartSet":
+        """Return the starts from `low` up to `high`."""
+        return StartSet(self.points[low:high], self.distance[low:high], self.traced[low:high])
 
 
 def make_starts(settings: Starts, model: Model, folder: Path) -> StartSet:
@@ -99,9 +105,23 @@ def make_starts(settings: Starts, model: Model, folder: Path) -> StartSet:
         points = plane.points()
         # An odd stride spreads the traced runs over the whole grid.
         traced = np.arange(len(points)) % (math.ceil(len(points) / settings.traced) | 1) == 0
-        return StartSet(points, f"on a {settings.size} x {settings.size} grid", traced, plane)
+        return StartSet(
+            points, _distances(points, model), traced, f"on a {settings.size} x {settings.size} grid", plane
+        )
     points, description = _draw(settings, model, folder)
-    return StartSet(points, description, np.arange(len(points)) < settings.traced)
+    return StartSet(points, _distances(points, model), np.arange(len(points)) < settings.traced, description)
+
+
+def _distances(points: Floats, model: Model) -> Floats:
+    reference, found = model.reference, []
+    for first in range(0, len(points), BLOCK):
+        # In whole blocks, so that no distance's rounding depends on the number of starts.
+        moves = np.zeros((BLOCK, points.shape[1]))
+        with np.errstate(over="ignore", invalid="ignore"):
+            moves[: len(points) - first] = points[first : first + BLOCK] - reference.centre
+            z = reference.R @ moves.T
+            found.append(np.sqrt((z * z).sum(axis=0)))
+    return np.concatenate(found)[: len(points)]
 
 
 def _draw(settings: Starts, model: Model, folder: Path) -> tuple[Floats, str]:

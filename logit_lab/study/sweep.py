@@ -13,7 +13,8 @@ from logit_lab.errors import InputError
 from logit_lab.study import assembly
 from logit_lab.study.chunks import DiskShelf, Shelf
 from logit_lab.study.config import Design
-from logit_lab.study.executors import Task, Threads
+from logit_lab.study.executors import Threads
+from logit_lab.study.facts import Task
 from logit_lab.study.folder import Folder
 from logit_lab.study.manifest import ArmEntry, Manifest
 from logit_lab.study.plan import Arm, digest
@@ -31,9 +32,9 @@ def carry_out(
     # With many arms, each worker can have its own.
     sharers = executor.workers if len(plan) < 4 * executor.workers else 1
     for k, (arm, entry) in enumerate(zip(plan, entries, strict=True)):
-        solver, objectives, (points, _, traced, _) = arm.contestant.solver, arm.setting.objectives, arm.starts
+        solver, objectives = arm.contestant.solver, arm.setting.objectives
         try:
-            job = arm.setting.job(solver, design.stop, executor.lanes(solver, objectives, points.shape[1]))
+            job = arm.setting.job(solver, design.stop, executor.lanes(solver, objectives, arm.starts.points.shape[1]))
             key = folder and digest(arm.identity(job), environment.identity)[:24]
         except Exception as error:
             entry.error = _describe(error)
@@ -43,7 +44,7 @@ def carry_out(
         entry.lanes, entry.reused = job.lanes, sum(piece.high - piece.low for piece in shelves[k].pieces)
         done(entry.reused)
         ranges = arm.ranges(job, shelves[k].missing(), sharers)
-        queues.append([(k, Task(job, objectives, points[low:high], low, traced[low:high])) for low, high in ranges])
+        queues.append([(k, Task(job, objectives, arm.starts.between(low, high), low)) for low, high in ranges])
 
     # Taking the arms in turn lets one compile while another runs.
     work = [item for turn in zip_longest(*queues) for item in turn if item]
