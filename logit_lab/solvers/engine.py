@@ -1,5 +1,6 @@
 """The compiled loop: each tick evaluates one proposal per lane, and a finished lane takes the next start."""
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -147,10 +148,11 @@ def _refill(solver: Solver, lane: Lane, free: Array, start: Vector, index: Array
 
 
 def _count_before(flags: Array) -> Array:
-    """Return how many flags precede each one. For few lanes, one product is faster than XLA's running sum."""
-    if len(flags) > 256:
-        return jnp.cumsum(flags) - flags
-    return jnp.dot(np.tri(len(flags), k=-1, dtype=np.float32), flags.astype(jnp.float32)).astype(int)
+    """Return how many flags precede each one: in earlier groups, and in its own. XLA's running sum is slower."""
+    groups = flags.astype(jnp.float32).reshape(-1, math.gcd(len(flags), 16))
+    earlier, left = (np.tri(side, k=-1, dtype=np.float32) for side in groups.shape)
+    counts = (earlier * groups.sum(axis=1)).sum(axis=1)[:, None] + (groups[:, :, None] * left.T).sum(axis=1)
+    return counts.ravel().astype(int)
 
 
 def _step(solver: Solver, rule: Rule, lane: Lane, trial: Evaluation) -> Lane:
