@@ -17,6 +17,7 @@ from logit_lab.likelihood.altered import FiniteDifferences
 from logit_lab.likelihood.objective import Evaluation, Floats, Objective
 from logit_lab.problem.functions import FunctionModel
 from logit_lab.problem.problem import Problem
+from logit_lab.problem.threads import one_blas_thread
 from logit_lab.solvers.batch import lane_count
 from logit_lab.solvers.compiling import fingerprint
 from logit_lab.solvers.engine import Rule
@@ -30,7 +31,7 @@ MOST_ARMS = 10_000
 #: The most that a study's starts, or one run's matrices, may take, in numbers.
 MOST_NUMBERS = 2 * 10**9
 #: A chunk reads about this many data values if every run uses its whole budget: some seconds' work.
-CHUNK_WORK = 2**36
+CHUNK_WORK = 2**37
 #: The most starts in a chunk, for each lane.
 MOST_PER_LANE = 64
 
@@ -134,6 +135,7 @@ def digest(*parts: Any) -> str:
     return hashed.hexdigest()
 
 
+@one_blas_thread()
 def make_plan(problems: Sequence[Problem], entrants: Sequence[Contestant], design: Design, folder: Path) -> list[Arm]:
     """Return the arms, in the order of their runs."""
     combinations = design.vary.combinations()
