@@ -24,12 +24,10 @@ class Columns:
     def __getitem__(self, key: Any) -> Floats:
         """Return a range, list or mask of rows and, after a comma, of columns."""
         rows, places = key if isinstance(key, tuple) else (key, slice(None))
-        chosen = [self._columns[j] for j in np.arange(self.shape[1])[places]]
-        height = len(range(len(self))[rows] if isinstance(rows, slice) else np.arange(len(self))[rows])
-        result = np.empty((len(chosen), height))
-        for column, (source, kept) in zip(result, chosen, strict=True):
-            column[:] = source[rows if isinstance(kept, slice) else kept[rows]]
-        return result.T
+        chosen = [self._columns[j] for j in np.arange(self.shape[1])[places].tolist()]
+        parts = [source[rows if isinstance(kept, slice) else kept[rows]] for source, kept in chosen]
+        # One call, which lets other threads run for the whole copy.
+        return np.concatenate(parts).reshape(len(parts), -1).T
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
         return self[:].astype(dtype or float, copy=False)

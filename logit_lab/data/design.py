@@ -129,7 +129,7 @@ def _weights(scope: Scope, weights: str | ArrayLike) -> Floats:
         if len(series) != scope.n or not (series.dtype.is_numeric() or series.dtype == pl.Boolean):
             raise InputError(f"the weights must be a column's name, or {scope.n:,} numbers: one for each row.")
         w = series.cast(pl.Float64).to_numpy()
-        scope.absent |= np.isnan(w)
+        scope.inputs.append(w)
     if (bad := (w < 0) | np.isinf(w)).any():
         row = int(bad.argmax())
         raise InputError(

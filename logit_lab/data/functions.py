@@ -137,7 +137,7 @@ def _number(scope: Scope, call: Call) -> Floats:
     else:
         x = scope.numbers(node, value)
     x = np.where(np.isin(x, [item for item in missing if isinstance(item, float)]), np.nan, x)
-    scope.absent |= np.isnan(x) & isinstance(node, Name)
+    scope.inputs += [x] * isinstance(node, Name)
     return x
 
 
@@ -206,9 +206,9 @@ def _summary(compute: Callable[..., object], *options: str) -> Function:
             return list(np.ravel(np.asarray(compute(x[~np.isnan(x)], *arguments))).tolist())
 
         # A summary is a constant, so a row that lacks its column is not on that account incomplete.
-        reads, absent = dict(scope.reads), scope.absent.copy()
+        reads, inputs = dict(scope.reads), list(scope.inputs)
         numbers = scope.learn(call, learn)
-        scope.reads, scope.absent = reads, absent
+        scope.reads, scope.inputs = reads, inputs
         return np.asarray(numbers[0]) if len(numbers) == 1 else Constants(tuple(numbers))
 
     return function

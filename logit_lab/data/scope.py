@@ -12,7 +12,7 @@ from logit_lab.data.frames import label
 from logit_lab.data.grammar import Call, Chain, Name, Node, Number, Prefix, Text, deparse, quote
 from logit_lab.data.splines import Floats
 from logit_lab.data.tables import Table
-from logit_lab.data.values import TRUTH, Basis, Constants, Factor, Value, from_numbers, from_series, is_missing, logical
+from logit_lab.data.values import TRUTH, Basis, Constants, Factor, Value, from_numbers, from_series, logical
 from logit_lab.errors import InputError, unknown
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ class Scope:
 
     When fitting, `learnt` and `columns` (from a name in the formula to the table's column) start empty and fill
     up. When predicting they are given. `series` collects every column read. For the variable in hand, `reads`
-    holds its columns and `absent` the rows in which one of them is missing.
+    holds its columns, and `inputs` the values in which a gap is missing data and no fault of the formula.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class Scope:
         self.learnt = {} if learnt is None else learnt
         self.columns = {} if columns is None else columns
         self.reads: dict[str, None] = {}
-        self.absent = np.zeros(self.n, dtype=bool)
+        self.inputs: list[Floats | Factor] = []
         self.series: dict[str, pl.Series] = {}
 
     def learn(self, call: Node, compute: Callable[[], T]) -> T:
@@ -78,10 +78,10 @@ class Scope:
         match node:
             case Name(name) if name not in RESERVED or name in (self.table.columns if self.fitting else self.columns):
                 value = from_series(self.column(node))
-                self.absent |= is_missing(value)
+                self.inputs.append(value)
                 return value
             case Name("NA"):
-                self.absent[:] = True
+                self.inputs.append(np.asarray(np.nan))
                 return np.asarray(np.nan)
             case Name(name):
                 return logical(name == "TRUE") if name in TRUTH else np.asarray(CONSTANTS[name])
@@ -117,7 +117,7 @@ class Scope:
             return np.where(value.codes < 0, np.nan, value.codes)
         if isinstance(value, Factor) and value.column is not None:
             x = doubts.to_numbers(self.table, value)
-            self.absent |= np.isnan(x)
+            self.inputs.append(x)
             return x
         if isinstance(value, Basis) and value.matrix.shape[1] == 1:
             return value.matrix[:, 0]

@@ -1,6 +1,7 @@
 """A model's variables on one table: their values, and the rows in which all of them are known."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import TypeVar
 
 import numpy as np
@@ -40,14 +41,13 @@ class Variables:
     def watch(self, name: str, compute: Callable[[], C]) -> C:
         """Return a variable's value, and note the rows that lack it."""
         scope = self.scope
-        scope.reads = {}
-        scope.absent.fill(False)
+        scope.reads, scope.inputs = {}, []
         value = compute()
         self.reads[name] = tuple(scope.reads)
         entries = _entries(value)
         good = np.isfinite(entries) if entries.ndim == 1 else np.isfinite(entries).all(axis=1)
         if not good.all():
-            gaps = is_missing(value) & scope.absent
+            gaps = is_missing(value) & reduce(np.logical_or, map(is_missing, scope.inputs), np.False_)
             self.complete &= ~gaps
             self.gaps[name] = int(gaps.sum())
             if (bad := ~good & ~gaps).any():
@@ -72,7 +72,7 @@ class Variables:
 
     def numbers(self, name: str) -> Floats:
         """Return a numeric variable, for all rows."""
-        value = self.values[name]
+        value, self.scope.inputs = self.values[name], []
         return np.asarray(self._compute(name) if value is None else value)
 
     def by_row(self, node: Node) -> Column:

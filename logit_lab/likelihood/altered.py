@@ -1,6 +1,6 @@
 """An objective seen in other coordinates, or through finite differences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -28,6 +28,10 @@ class Affine(Objective):
             None if at.gradient is None else at.gradient @ self.T,
             None if at.hessian is None else self.T.T @ at.hessian @ self.T,
         )
+
+    def shares(self, count: int) -> list[Objective]:
+        """Return the objective's shares, in these coordinates."""
+        return [replace(self, objective=share) for share in self.objective.shares(count)]
 
 
 @jax.tree_util.register_dataclass

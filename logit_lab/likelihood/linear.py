@@ -1,7 +1,7 @@
 """Models with a linear predictor: JAX differentiates the row loss, and one chain rule does the rest."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -32,6 +32,20 @@ class Linear(Objective):
     def information(self, point: Vector) -> Matrix:
         """Return the expected information."""
         return jnp.asarray(self.evaluate(point[None], ("information",)).hessian[0])
+
+    def sample(self, first: int, stride: int) -> "Linear":
+        """Return the model on every `stride`-th of its blocks from `first`, with as small a part of the penalty."""
+        begin, step = (0, 1) if self.rows.span is None else self.rows.span
+        rows = self.rows._replace(span=(np.int64(begin + first * step), np.int64(step * stride)))
+        return replace(self, rows=rows, penalty=None if self.penalty is None else np.asarray(self.penalty) / stride)
+
+    def shares(self, count: int) -> list[Objective]:
+        """Deal out the blocks, if there are enough to go round."""
+        return [self.sample(first, count) for first in range(count)] if len(self.rows.Xt) > count else []
+
+    def size(self) -> int:
+        """Return the number of data values that an evaluation reads."""
+        return super().size() // (1 if self.rows.span is None else int(self.rows.span[1]))
 
     def evaluate(self, points: Points, needs: Needs) -> Evaluation:
         """Return what `needs` names at every point."""

@@ -74,6 +74,10 @@ class Objective:
         """Return what one use of `need` really computes."""
         return {need: 1}
 
+    def shares(self, count: int) -> list["Objective"]:
+        """Return `count` objectives that add up to this one, or none if it cannot be divided."""
+        return []
+
     def size(self) -> int:
         """Return the number of data values that an evaluation reads."""
         return sum(np.size(leaf) for leaf in jax.tree.leaves(self))

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from logit_lab.cores import on_all_cores
 from logit_lab.likelihood.objective import Floats
 
-BLOCK = 512
+#: Rows in a block. Not 512, whose columns would all fall on the same few lines of the cache.
+BLOCK = 504
 #: The entries that are transformed at a time: few enough for the cache, and enough to outweigh Python.
-CELLS_AT_ONCE = 2**17
+CELLS_AT_ONCE = 2**18
 #: XLA uses a host array in place if it starts on such a boundary, and copies it otherwise.
 ALIGNMENT = 64
 
@@ -29,9 +30,9 @@ class Rows(NamedTuple):
     present: Any
     #: The blocks the right way round too, with which a product over many lanes is four times as fast.
     X: Any = None
-    #: If given, only every so-manyth block is read: one program then serves a subsample and the whole.
+    #: If given, the first block that is read and the step to the next: one program then serves any share of them.
     #: JAX cannot reverse such a loop, so leave it None to differentiate through `total`.
-    stride: Any = None
+    span: Any = None
 
     def for_many_lanes(self) -> "Rows":
         """Return the rows with `X` stored."""
@@ -41,7 +42,7 @@ class Rows(NamedTuple):
 
     def total(self, summand: Callable[["Rows"], Any]) -> Any:
         """Return the sum of `summand` over the blocks."""
-        blocks, stride = self._replace(stride=None), 1 if self.stride is None else self.stride
+        blocks, (begin, stride) = self._replace(span=None), (0, 1) if self.span is None else self.span
 
         def at(b: Any) -> Rows:
             return Rows(*jax.tree.map(lambda array: array[b], blocks))
@@ -49,16 +50,16 @@ class Rows(NamedTuple):
         def add(k: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
             # The response is fetched a step ahead: XLA does not vectorise a loss that slices it on the spot.
             total, (y, present) = carry
-            block, ahead = at(k * stride)._replace(y=y, present=present), at((k + 1) * stride)
+            block, ahead = at(begin + k * stride)._replace(y=y, present=present), at(begin + (k + 1) * stride)
             return jax.tree.map(jnp.add, total, summand(block)), (ahead.y, ahead.present)
 
-        first = at(0)
+        first = at(begin)
         if len(self.Xt) == 1:
             return summand(first)
         zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(summand, first))
         # Checkpointed, so that differentiating the sum does not store every block's working.
-        body = jax.checkpoint(add, prevent_cse=False) if self.stride is None else add
-        return jax.lax.fori_loop(0, -(-len(self.Xt) // stride), body, (zero, (first.y, first.present)))[0]
+        body = jax.checkpoint(add, prevent_cse=False) if self.span is None else add
+        return jax.lax.fori_loop(0, -((begin - len(self.Xt)) // stride), body, (zero, (first.y, first.present)))[0]
 
 
 def sweep_shape(n: int) -> tuple[int, int]:
@@ -79,36 +80,30 @@ def to_rows(
     y: Floats,
     offset: Floats | None,
     shape: tuple[int, int],
-    transform: Callable[[Floats], Floats] = np.asarray,
+    T: Floats,
+    shift: Callable[[Floats], Floats] = np.asarray,
 ) -> Rows:
-    """Return the data in blocks of `shape`, with `transform` applied to a few rows of `X` at a time."""
+    """Return the data in blocks of `shape`, with the design `shift(X) T` made a few rows at a time."""
     (blocks, m), n = shape, len(X)
-    Xt = _aligned((blocks, transform(X[:0]).shape[1], m))
+    Xt = _aligned((blocks, T.shape[1], m))
     Xt[n // m :] = 0
-    step = int(np.clip(CELLS_AT_ONCE // (m * Xt.shape[1] + 1), 2, 32))
+    step = max(1, CELLS_AT_ONCE // (m * len(T)))
 
     def fill(first: int) -> None:
-        part = transform(X[first * m : (first + step) * m]).T
+        part = shift(X[first * m : (first + step) * m]).T
         whole, rest = divmod(part.shape[1], m)
-        Xt[first : first + whole] = part[:, : whole * m].reshape(len(part), whole, m).swapaxes(0, 1)
-        Xt[first + whole : first + whole + 1, :, :rest] = part[:, whole * m :]
+        np.matmul(T.T, part[:, : whole * m].reshape(len(T), whole, m).swapaxes(0, 1), out=Xt[first : first + whole])
+        Xt[first + whole : first + whole + 1, :, :rest] = T.T @ part[:, whole * m :]
 
-    def pad(values: Any, *width: int) -> Floats:
-        padded = _aligned((blocks * m, *width))
-        padded[:n], padded[n:] = values, 0
-        return padded.reshape(*shape, *width)
+    on_all_cores(fill, range(0, -(-n // m), step))
+    return Rows(Xt, in_blocks(y, shape), None if offset is None else in_blocks(offset, shape), in_blocks(np.broadcast_to(1.0, n), shape))
 
-    def the_rest() -> tuple[Floats, Floats | None, Floats]:
-        return pad(y, y.shape[1]), None if offset is None else pad(offset), pad(1)
 
-    firsts = range(0, -(-n // m), step)
-    if blocks < 16:
-        list(map(fill, firsts))
-        return Rows(Xt, *the_rest())
-    with ThreadPoolExecutor(2) as pool:
-        rest = pool.submit(the_rest)
-        list(pool.map(fill, firsts))
-    return Rows(Xt, *rest.result())
+def in_blocks(values: Floats, shape: tuple[int, int]) -> Floats:
+    """Return a value or a row of values for each row of data, padded and cut into blocks of `shape`."""
+    padded = _aligned((math.prod(shape), *values.shape[1:]))
+    padded[: len(values)], padded[len(values) :] = values, 0
+    return padded.reshape(*shape, *values.shape[1:])
 
 
 def _aligned(shape: tuple[int, ...]) -> Floats:

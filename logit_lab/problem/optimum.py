@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import null_space
 
+from logit_lab.cores import on_all_cores
 from logit_lab.errors import ConvergenceError, InputError
 from logit_lab.likelihood.altered import Affine
 from logit_lab.likelihood.firth import Firth
 from logit_lab.likelihood.linear import Linear
 from logit_lab.likelihood.objective import Floats, Objective
-from logit_lab.likelihood.rows import BLOCK, fit_shape, to_rows
+from logit_lab.likelihood.rows import BLOCK, fit_shape, in_blocks, to_rows
 from logit_lab.problem.basis import Basis, find_basis, for_each_predictor
 from logit_lab.problem.refine import (
     EXACT,
     LARGE,
+    Approaching,
+    Whitened,
     Refined,
     Refining,
     Scoring,
@@ -31,9 +34,9 @@ from logit_lab.solvers.compiling import on_device
 #: Evaluations after which a run that has not proved existence is checked for separation.
 FIRST_TRY = 20
 #: From this many blocks on, a fit starts from a subsample's, and its last step is taken unevaluated.
-MANY_BLOCKS, SUBSAMPLE, ROUGH = 64, 12, 1e-12
+MANY_BLOCKS, SUBSAMPLE, ROUGH = 64, 12, 1e-11
 #: A Newton step that moves no predictor by the first proves existence, and by the second may be the last.
-PROOF, LAST_STEP = 1e-2, 2e-5
+PROOF, LAST_STEP = 1e-2, 5e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +100,7 @@ def find_optimum(spec: Specification, start: Floats | None = None) -> Optimum:
     basis = _choose_basis(spec, large)
     if not len(basis.kept):
         raise InputError("every column of the model is zero, so there is nothing to fit.")
-    rows = to_rows(spec.X, coded.y, spec.offset, fit_shape(len(spec.X)), basis.columns)
+    rows = to_rows(spec.X, coded.y, spec.offset, fit_shape(len(spec.X)), basis.shifted_T, basis.shift)
     model = Linear(on_device(rows) if large else rows, spec.penalty_in(basis.T), coded.family)
     T = for_each_predictor(basis.T, k)
     z = np.zeros(T.shape[1]) if start is None else (start.reshape(k, -1) @ basis.R.T).ravel()
@@ -115,8 +118,7 @@ def find_optimum(spec: Specification, start: Floats | None = None) -> Optimum:
         z = _approach(model, z, coded.trials.sum())
     if spec.firth:
         return result(Firth(model), _refine_firth(Firth(model), z), T)
-    whole = _every(model, 1) if large else model
-    end = refine(whole, z, Refining(tolerance=ROUGH if large else EXACT), FIRST_TRY)
+    end = refine(model, z, Refining(tolerance=ROUGH if large else EXACT), FIRST_TRY)
     move = 0.0 if coded.kind == "gaussian" else _farthest_move(model, end, coded.trials)
     if not move < PROOF and start is not None:
         # The objective is convex, so a start can only shorten the way, and this one has not.
@@ -124,11 +126,11 @@ def find_optimum(spec: Specification, start: Floats | None = None) -> Optimum:
     if not move < PROOF:
         free = None if spec.penalty is None else _unpenalised(spec.penalty, basis, k)
         if separation := find_separation(spec.X, coded, basis, spec.intercept, free):
-            y = to_rows(spec.X[:, :0], separation.limit(coded), None, fit_shape(len(spec.X))).y
+            y = in_blocks(separation.limit(coded), fit_shape(len(spec.X)))
             limit = on_device(Affine(replace(model, rows=model.rows._replace(y=y)), separation.finite, 0 * z))
             return result(limit, _refine_limit(limit, end), T @ separation.finite, separation)
     if not (move < LAST_STEP and end.converged):
-        more = refine(whole, end.point + end.step if move < PROOF else end.point)
+        more = refine(model, end.point + end.step if move < PROOF else end.point)
         end = more._replace(iterations=end.iterations + more.iterations)
     return result(model, end, T)
 
@@ -137,29 +139,33 @@ def predictors(model: Linear, z: Floats) -> Floats:
     """Return each row's predictors at `z`, padding included and offset left out."""
     Xt = np.asarray(model.rows.Xt)
     each = z.reshape(-1, Xt.shape[1])
-    return np.asarray((each @ Xt).mT.reshape(-1, len(each)))
+    parts = on_all_cores(lambda blocks: (each @ blocks).mT, np.array_split(Xt, 1 + min(Xt.size // LARGE, 7)))
+    return np.concatenate(parts).reshape(-1, len(each))
 
 
 def _choose_basis(spec: Specification, large: bool) -> Basis:
     """Return a basis in which the model is well scaled. A subsample's will do, if it shows that the rank is full."""
     X, trials, robust = spec.X, spec.coded.trials, spec.coded.kind != "gaussian"
-    if large and spec.penalty is None and trials[::SUBSAMPLE].any():
-        basis = find_basis(X[::SUBSAMPLE], trials[::SUBSAMPLE], spec.intercept, robust=robust)
-        if len(basis.kept) == X.shape[1] and basis.noise < 1e-12:
-            return basis
+    # A hundred rows for each column show its scale. It takes more to meet a rare level.
+    strides = {max(SUBSAMPLE, len(X) // (100 * X.shape[1])), SUBSAMPLE} if large and spec.penalty is None else ()
+    for stride in sorted(strides, reverse=True):
+        if trials[::stride].any():
+            basis = find_basis(X[::stride], trials[::stride], spec.intercept, robust=robust)
+            if len(basis.kept) == X.shape[1] and basis.noise < 1e-12:
+                return basis
     return find_basis(X, trials, spec.intercept, spec.penalty, robust)
 
 
 def _approach(model: Linear, z: Floats, total: float) -> Floats:
     """Return a point near the optimum, for the price of a subsample's fit and a few gradients."""
-    guess = refine(_every(model, SUBSAMPLE), z, Refining(tolerance=1e-4), FIRST_TRY // 2)
-    if not (np.linalg.norm(guess.step) < 0.1 and np.isfinite(guess.hessian).all()):
+    guess = refine(model.sample(0, SUBSAMPLE), z, Refining(tolerance=2e-3), FIRST_TRY // 2)
+    if not (np.linalg.norm(guess.step) < 0.25 and np.isfinite(guess.hessian).all()):
         return z
     blocks = np.count_nonzero(np.asarray(model.rows.present)[:, 0])
     H = guess.hessian * blocks / -(-blocks // SUBSAMPLE)
     if np.linalg.eigvalsh(H)[0] < 1e-8 * total:
         return z
-    end = refine_by_gradients(_every(model, 1), guess.point + guess.step, H, 10 * ROUGH, FIRST_TRY // 2)
+    end = refine_by_gradients(model, guess.point + guess.step, H, Approaching(tolerance=ROUGH / 4), FIRST_TRY // 2)
     return end.point + end.step if end.decrement < 1 else end.point
 
 
@@ -173,15 +179,10 @@ def _refine_firth(firth: Firth, z: Floats) -> Refined:
     # rounding by the size of the value, so that is lifted to match.
     lift = min(1e-3 * float(np.linalg.cond(near.hessian)), 1e7) + abs(near.value) - near.value
     lifted = replace(firth, constant=lift)
-    end = refine_by_gradients(lifted, near.point, near.hessian, 1e-18, 1000) if dear else refine(lifted, near.point)
+    end = refine_by_gradients(lifted, near.point, near.hessian, Whitened(tolerance=1e-18), 1000) if dear else refine(lifted, near.point)
     if end.converged:
         end = end._replace(value=end.value - end.decrement / 2 - lift, decrement=0.0)
     return end._replace(iterations=near.iterations + end.iterations)
-
-
-def _every(model: Linear, stride: int) -> Linear:
-    penalty = None if model.penalty is None else np.asarray(model.penalty) / stride
-    return Linear(model.rows._replace(stride=np.int64(stride)), penalty, model.family)
 
 
 def _farthest_move(model: Linear, end: Refined, trials: Floats) -> float:
@@ -194,7 +195,7 @@ def _farthest_move(model: Linear, end: Refined, trials: Floats) -> float:
     finite = np.isfinite(end.hessian).all() and np.isfinite(end.step).all()
     if not (finite and np.linalg.eigvalsh(end.hessian)[0] > 1e-10 * trials.sum()):
         return np.inf
-    return float(np.abs(predictors(model, end.step)[: len(trials)][trials > 0]).max())
+    return float(np.abs(predictors(model, end.step)[: len(trials)]).max(where=trials[:, None] > 0, initial=0))
 
 
 def _unpenalised(penalty: Floats, basis: Basis, k: int) -> Floats:

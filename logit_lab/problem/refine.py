@@ -16,6 +16,7 @@ from logit_lab.solvers.descent import Descent
 from logit_lab.solvers.engine import Rule
 from logit_lab.solvers.newton import DampedNewton
 from logit_lab.solvers.protocol import Step, Stop, stop_if
+from logit_lab.solvers.sharing import SharingRunner
 
 #: A squared Newton decrement below this share of the value leaves no digit to gain.
 EXACT = 1e-22
@@ -23,6 +24,8 @@ EXACT = 1e-22
 LARGE = 2**19
 #: Up to this many multiplications, the Hessian of Firth's penalty is cheap enough to use.
 CHEAP_HESSIAN = 2e8
+#: From this much work on, in data values read, a pass outlasts the waking of other threads.
+SHARED, MOST_SHARES = 3e6, 16
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,15 @@ class Refining(DampedNewton):
         """Keep the Hessian at the current point."""
         return jnp.where(accept, trial.hessian, state.memory)
 
+    def left(self, before: Descent, now: Descent) -> Any:
+        """Return the squared decrement that the stopping rule reads."""
+        return -now.search.origin.slope
+
     def step(self, state: Descent, trial: Evaluation) -> Step:
         """Step as damped Newton does, and stop where the next step would gain nothing."""
         step = super().step(state, trial)
         new = step.state
-        flat = -new.search.origin.slope <= self.tolerance * jnp.abs(new.search.origin.value) + self.enough
+        flat = self.left(state, new) <= self.tolerance * jnp.abs(new.search.origin.value) + self.enough
         still = jnp.abs(new.direction).max() <= 1e-14 * jnp.abs(new.point).max()
         return step._replace(stop=stop_if(step.accept & (flat | still), Stop.CONVERGED, step.stop))
 
@@ -77,6 +84,16 @@ class Whitened(Refining):
         return BFGS().direction(memory, at)
 
 
+@dataclass(frozen=True)
+class Approaching(Whitened):
+    """The same, for a caller that takes the last step and evaluates its end itself."""
+
+    def left(self, before: Descent, now: Descent) -> Any:
+        """Return what that step will leave, if it gains as much as the one before."""
+        last, decrement = -before.search.origin.slope, -now.search.origin.slope
+        return jnp.where(last > decrement, decrement**2 / last, decrement)
+
+
 def has_dear_hessian(objective: Objective, dim: int) -> bool:
     """Return whether a Hessian costs so much that a fit must do without it."""
     return isinstance(objective, Firth) and objective.size() * dim**2 > CHEAP_HESSIAN
@@ -102,7 +119,7 @@ class Refined(NamedTuple):
 
 def refine(objective: Objective, start: Floats, solver: Refining = Refining(), max_evals: int = 500) -> Refined:
     """Return the end of one run from `start`."""
-    runner = Runner(solver, objective, len(start), lanes=1)
+    runner = _runner(solver, objective, len(start))
     end = runner.run(start[None], Rule(gtol=-1, max_evals=max_evals)).ends
     state: Any = runner.lanes.state
     hessian, step, slope = (
@@ -112,9 +129,18 @@ def refine(objective: Objective, start: Floats, solver: Refining = Refining(), m
     return Refined(end.points[0], float(value), hessian, step, -float(slope), int(end.record.iteration[0]))
 
 
-def refine_by_gradients(objective: Objective, start: Floats, H: Floats, tolerance: float, max_evals: int) -> Refined:
+def _runner(solver: Refining, objective: Objective, dim: int) -> Runner:
+    """Return a runner on one core or, for large data, on several. Their number does not change the rounding."""
+    work = objective.size() * (1 if solver.needs == Whitened.needs else 1 + dim / 8)
+    count = min(MOST_SHARES, 2 << int(work // (8 * SHARED)).bit_length())
+    if work >= SHARED and (shares := objective.shares(count)):
+        return SharingRunner(solver, shares, dim)
+    return Runner(solver, objective, dim, lanes=1)
+
+
+def refine_by_gradients(objective: Objective, start: Floats, H: Floats, solver: Whitened, max_evals: int) -> Refined:
     """Return the end of a run that computes no Hessian, from where the Hessian is about the positive definite `H`."""
     values, vectors = np.linalg.eigh(H)
     W = vectors / np.sqrt(np.maximum(values, 1e-15 * values[-1]))
-    end = refine(Affine(objective, W, start), 0 * start, Whitened(tolerance=tolerance), max_evals)
+    end = refine(Affine(objective, W, start), 0 * start, solver, max_evals)
     return end._replace(point=start + W @ end.point, hessian=H, step=W @ end.step)

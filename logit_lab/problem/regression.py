@@ -130,7 +130,7 @@ class Regression(Model):
 
     def _build(self, T: Floats) -> Objective:
         spec = self.spec
-        rows = to_rows(spec.X, spec.coded.y, spec.offset, sweep_shape(len(spec.X)), lambda X: X @ T)
+        rows = to_rows(spec.X, spec.coded.y, spec.offset, sweep_shape(len(spec.X)), T)
         model = Linear(
             rows.for_many_lanes() if spec.X.size <= SMALL_DESIGN else rows, spec.penalty_in(T), spec.coded.family
         )

@@ -138,8 +138,7 @@ class Reml:
     def evaluate(self, rho: Floats, guess: Floats) -> Trial:
         """Return the criterion at `rho`, fitting the model from `guess`."""
         inner = refine(replace(self.model, penalty=self.penalties.at(rho)), guess, Refining(tolerance=1e-12))
-        whole = replace(self.model, rows=self.model.rows._replace(stride=None))
-        value, *rest = call(_differentiate, rho, whole, inner.point + inner.step, self.penalties, self.residual_df)
+        value, *rest = call(_differentiate, rho, self.model, inner.point + inner.step, self.penalties, self.residual_df)
         usable = (inner.converged or self.residual_df is not None) and all(np.isfinite(x).all() for x in (value, *rest))
         return Trial(rho, float(value) if usable else np.inf, *rest)
 

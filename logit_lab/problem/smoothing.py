@@ -120,10 +120,7 @@ def criterion(spec: Specification, roots: list[Floats], first: Optimum) -> tuple
         if residual_df < 1:
             raise InputError("the model has too few rows to choose its smoothing parameters. Remove some terms.")
     y = coded.y if first.separation is None else first.separation.limit(coded)
-    turn = basis.R @ T
-    rows = to_rows(spec.X, y, spec.offset, fit_shape(len(y)), lambda X: basis.columns(X) @ turn)
-    # As `find_optimum` has them, so that its compiled loop serves.
-    rows = rows._replace(stride=np.int64(1)) if spec.large else rows
+    rows = to_rows(spec.X, y, spec.offset, fit_shape(len(y)), basis.shifted_T @ basis.R @ T, basis.shift)
     penalties = Penalties(diagonals, ridge.T @ ridge, flat @ flat.T)
     perfect = -np.inf if coded.kind == "gaussian" else PERFECT * min(1, coded.trials[coded.trials > 0].min())
     return Reml(on_device(Linear(rows, None, coded.family)), penalties, residual_df, perfect), forward

@@ -39,17 +39,21 @@ def lane_count(solver: Solver, objective: Objective, dim: int) -> int:
 class Runner:
     """A solver and an objective, ready to run starts at a fixed width and precision."""
 
-    def __init__(self, solver: Solver, objective: Objective, dim: int, lanes: int, dtype: str = "float64") -> None:
-        self.solver, self.objective = cast(solver, dtype), on_device(cast(objective, dtype))
+    def __init__(
+        self, solver: Solver, objective: Objective, dim: int, lanes: int, dtype: str = "float64", most_ticks: int = 0
+    ) -> None:
+        self.solver, self.objective = cast(solver, dtype), cast(objective, dtype)
         #: The lanes as the last batch left them.
         self.lanes = self._idle = _idle_lanes(_outline(solver), lanes, dim, dtype)
         self._queue = Queue(np.zeros((QUEUE_DEPTH * lanes, dim), dtype), np.zeros(QUEUE_DEPTH * lanes), np.int64(0))
-        rows, ticks = LOG_ROOM // (lanes * (dim + 4)), CALL_WORK // (lanes * (objective.size() + dim**2 + 1000))
-        self._example = self._arguments(self._idle, self._queue, Rule())
-        self._loop = program(advance, self._example, most_rows=min(max(rows, 1), 256), most_ticks=max(ticks, 1))
+        ticks = most_ticks or max(1, CALL_WORK // (lanes * (objective.size() + dim**2 + 1000)))
+        rows = min(max(1, LOG_ROOM // (lanes * (dim + 4))), ticks, 256)
+        self._example = self._idle, self.solver, self.objective, self._queue, Rule(*np.zeros(3))
+        self._loop = program(advance, self._example, most_rows=rows, most_ticks=ticks)
 
-    def _arguments(self, lanes: Lane, queue: Queue, rule: Rule) -> tuple[Any, ...]:
-        return lanes, self.solver, self.objective, queue, Rule(*np.array(rule, float))
+    def _objective_for(self, lanes: Lane, queue: Queue) -> Objective:
+        """Return the objective for the call that goes on from `lanes`."""
+        return self.objective
 
     def compile(self) -> None:
         """Compile the loop, unless that is done."""
@@ -58,14 +62,14 @@ class Runner:
     def run(self, starts: Floats, rule: Rule, observer: Observer | None = None, order: Any = None) -> Batch:
         """Run every start to its end. The `order` in which they are taken changes nothing but the time."""
         observer, waiting = observer or Observer(), np.arange(len(starts)) if order is None else order
-        room = len(self._queue.points)
+        room, limits = len(self._queue.points), Rule(*np.array(rule, float))
 
         def launch(lanes: Lane) -> tuple[Lane, Log]:
             first = waiting[:room]
             queue = Queue(np.zeros_like(self._queue.points), np.zeros(room), np.int64(len(first)))
             with np.errstate(over="ignore"):
                 queue.points[: len(first)], queue.numbers[: len(first)] = starts.take(first, axis=0), first
-            launched: tuple[Lane, Log] = self._loop(*self._arguments(lanes, queue, rule))
+            launched: tuple[Lane, Log] = self._loop(lanes, self.solver, self._objective_for(lanes, queue), queue, limits)
             return launched
 
         ahead: tuple[Lane, Log] | None = launch(self._idle)

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import jax
 
+from logit_lab.cores import cores
+
 LIBRARIES = ("logit-lab", "jax", "jaxlib", "optax", "numpy", "scipy", "polars", "matplotlib")
 
 
@@ -24,11 +26,6 @@ class Environment(NamedTuple):
         """The part that can change a run."""
         software = (self.versions[name] for name in ("engine", "jax", "jaxlib", "optax", "numpy", "scipy"))
         return *software, self.hardware["processor"], self.hardware["device"]
-
-
-def cores() -> int:
-    """Return the number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

@@ -10,11 +10,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from logit_lab.cores import cores
 from logit_lab.errors import InputError
 from logit_lab.solvers.batch import lane_count
 from logit_lab.solvers.protocol import Solver
 from logit_lab.solvers.visits import Progress
-from logit_lab.study.environment import Environment, cores, environment
+from logit_lab.study.environment import Environment, environment
 from logit_lab.study.facts import Chunk, Objectives, Task, compute
 
 CONNECT_SECONDS, WORKER_SECONDS = 10, 60

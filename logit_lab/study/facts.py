@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from logit_lab.likelihood.objective import Floats, Need, Objective
+from logit_lab.likelihood.objective import Floats, Need, Objective, cast
 from logit_lab.problem.referee import NOISE
 from logit_lab.solvers.batch import Runner, evaluate
+from logit_lab.solvers.compiling import on_device
 from logit_lab.solvers.engine import TAIL, Record, Rule
 from logit_lab.solvers.protocol import Solver, Stop
 from logit_lab.solvers.scipy_bridge import ScipyRunner, ScipySolver
@@ -94,7 +95,7 @@ def trace(task: Task, done: Progress | None = None, located: bool = False) -> tu
     runner = (
         ScipyRunner(job.solver, given, job.dim, job.dtype)
         if isinstance(job.solver, ScipySolver)
-        else Runner(job.solver, given, job.dim, job.lanes, job.dtype)
+        else Runner(job.solver, on_device(cast(given, job.dtype)), job.dim, job.lanes, job.dtype)
     )
     runner.compile()
     if not job.reports_for_itself:

@@ -27,7 +27,7 @@ def test_the_chain_rule_equals_autodiff_of_the_whole_sum(family, k, p, shape, la
     def whole(beta):
         return jax.vmap(family.loss)(X @ beta.reshape(k, p).T + offset[:, None], y).sum() + beta @ S @ beta / 2
 
-    got = evaluate(Linear(to_rows(X, y, offset, shape).for_many_lanes(), S, family), points, ALL, lanes)
+    got = evaluate(Linear(to_rows(X, y, offset, shape, np.eye(X.shape[1])).for_many_lanes(), S, family), points, ALL, lanes)
     with jax.enable_x64(True):
         want = jax.jit(jax.vmap(lambda b: (whole(b), jax.grad(whole)(b), jax.hessian(whole)(b))))(points)
     for mine, theirs in zip(got[1:], want, strict=True):
