@@ -19,7 +19,7 @@ def read_workbook(path: Path, wanted: str) -> Grid:
     try:
         import fastexcel
     except ImportError:
-        raise InputError(f'{path.name}: reading workbooks needs pip install "logit-lab[excel]".') from None
+        raise InputError(f'{path.name}: workbooks need fastexcel. In the logit-lab folder, run: pip install ".[excel]"') from None
     try:
         book = fastexcel.read_excel(path)
         if wanted and wanted not in book.sheet_names:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from logit_lab.likelihood.families import Family
+from logit_lab.likelihood.lanes import in_lanes
 from logit_lab.likelihood.objective import Evaluation, Matrix, Needs, Objective, Points, Vector, static
 from logit_lab.likelihood.rows import Rows
 
@@ -75,7 +76,7 @@ class Linear(Objective):
             eta += block.offset[:, None, None]
 
         def each(function: Callable[[Array, Array], Any]) -> Any:
-            return jax.vmap(jax.vmap(function, (-1, None), -1))(eta, block.y)
+            return jax.vmap(lambda row, y: in_lanes(lambda each: function(each, y), row))(eta, block.y)
 
         loss, slope = each(jax.value_and_grad(self.family.loss))
         curvature = None

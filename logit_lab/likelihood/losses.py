@@ -3,6 +3,7 @@
 Weights are folded into `y`, and a `y` of zeros has no loss, so rows can be padded.
 """
 
+import jax
 import jax.numpy as jnp
 from jax.scipy.special import log_ndtr
 from jaxtyping import Array, Float
@@ -55,16 +56,14 @@ def multinomial(eta: Predictors, y: Response) -> Scalar:
     the limit of a separated fit is written.
     """
     counts, ruled_out = jnp.split(y, 2)
-    classes = range(len(counts))
-    z = [jnp.zeros_like(eta[0]), *eta]
-    top, leader = jnp.full_like(z[0], -jnp.inf), jnp.zeros((), int)
-    for k in classes:
-        ahead = (z[k] > top) & (ruled_out[k] == 0)
-        top, leader = jnp.where(ahead, z[k], top), jnp.where(ahead, k, leader)
+    classes = jnp.arange(len(counts), dtype=eta.dtype)
+    z = jnp.concatenate([jnp.zeros_like(eta[:1]), eta])
+    possible = jax.lax.stop_gradient(jnp.where(ruled_out == 0, z, -jnp.inf))
+    leads = classes == jnp.where(possible == possible.max(), classes, jnp.inf).min()
+    behind = jnp.where(leads, 0, jnp.where(leads, z, 0).sum() - z)
     # The leading class's term is exactly 1; leaving it to log1p keeps the tails.
-    odds = [jnp.exp(jnp.where((leader == k) | (ruled_out[k] > 0), -jnp.inf, z[k] - top)) for k in classes]
-    normaliser = jnp.log1p(sum(odds))
-    return jnp.asarray(sum(counts[k] * (normaliser + jnp.where(leader == k, 0, top - z[k])) for k in classes))
+    odds = exp_negative(jnp.where(leads | (ruled_out > 0), -jnp.inf, -behind))
+    return counts.sum() * jnp.log1p(odds.sum()) + (counts * behind).sum()
 
 
 def gaussian(eta: Predictors, y: Response) -> Scalar:

@@ -1,4 +1,4 @@
-"""The two elementary functions of the logistic loss, on the ranges that it needs and in half of XLA's time."""
+"""The elementary functions of the logistic losses, on the ranges that they need and in half of XLA's time."""
 
 import math
 from collections.abc import Sequence

@@ -131,7 +131,7 @@ def refine(objective: Objective, start: Floats, solver: Refining = Refining(), m
 
 def _runner(solver: Refining, objective: Objective, dim: int) -> Runner:
     """Return a runner on one core or, for large data, on several. Their number does not change the rounding."""
-    work = objective.size() * (1 if solver.needs == Whitened.needs else 1 + dim / 8)
+    work = objective.size() * (1 + dim / 8 * solver.reads_curvature)
     count = min(MOST_SHARES, 2 << int(work // (8 * SHARED)).bit_length())
     if work >= SHARED and (shares := objective.shares(count)):
         return SharingRunner(solver, shares, dim)

@@ -10,7 +10,7 @@ from jax.scipy import linalg
 from jaxtyping import Array, Bool, Float
 
 from logit_lab.likelihood.objective import Matrix, Tree, Vector
-from logit_lab.solvers.lanes import broadcasting
+from logit_lab.likelihood.lanes import broadcasting
 
 #: From this many unknowns on, LAPACK's blocked factorisations win.
 LARGE = 64

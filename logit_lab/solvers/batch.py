@@ -16,8 +16,8 @@ from logit_lab.solvers.visits import Batch, Observer
 Outline = tuple[Any, tuple[tuple[int, ...], ...]]
 #: The starts that wait in one call, for each lane.
 QUEUE_DEPTH = 32
-#: The size of a batch's matrices, and of its log, in numbers.
-MATRIX_ROOM, LOG_ROOM = 2**23, 2**19
+#: The size of a batch's matrices, of its log and of a processor's last cache, in numbers.
+MATRIX_ROOM, LOG_ROOM, CACHE = 2**23, 2**19, 2**20
 #: The data values that one call may read: a second or so, which keeps Ctrl-C prompt.
 CALL_WORK = 2**32
 
@@ -25,15 +25,15 @@ CALL_WORK = 2**32
 def lane_count(solver: Solver, objective: Objective, dim: int) -> int:
     """Return the batch width: a power of two that depends on the problem, solver and device kind alone."""
     size = objective.size()
-    per_lane = sum(leaf.size for leaf in jax.tree.leaves(_lane_shapes(_outline(solver), dim, "float64")))
-    per_lane += dim**2 * bool({"hessian", "information"} & {*solver.needs})
+    state = sum(leaf.size for leaf in jax.tree.leaves(_lane_shapes(_outline(solver), dim, "float64")))
     if jax.default_backend() == "cpu":
-        # More lanes share the fixed cost of a tick, for as long as they all fit the cache.
-        few = 0 < size and size + per_lane <= 2**11
-        widest, room = (256 if few else 64 if size <= 2**22 else 16), MATRIX_ROOM
+        # More lanes share a tick's fixed cost and its reading of the rows, but their states should fit the cache.
+        widest = 256 if 0 < size <= 2**11 - state else 64 if size <= 2**22 else 16
+        widest, room = min(widest, max(8, CACHE // state)), MATRIX_ROOM
     else:
         widest, room = (4096 if size <= 2**18 else 256), 32 * MATRIX_ROOM
-    return min(widest, 1 << max(0, int(room // per_lane).bit_length() - 1))
+    most = min(widest, room // (state + dim**2 * solver.reads_curvature))
+    return 1 << max(0, int(most).bit_length() - 1)
 
 
 class Runner:

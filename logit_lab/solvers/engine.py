@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from logit_lab.likelihood.objective import Evaluation, Needs, Objective, Vector
-from logit_lab.solvers.lanes import in_lanes
+from logit_lab.likelihood.lanes import in_lanes
 from logit_lab.solvers.protocol import Solver, Stop, choose, stop_if
 
 #: A run has returned to an earlier point if it is nearer than this share of its last step.

@@ -52,6 +52,11 @@ class Solver:
         """Make the subclass a pytree."""
         jax.tree_util.register_pytree_node(cls, _flatten, lambda fixed, numbers: _unflatten(cls, fixed, numbers))
 
+    @property
+    def reads_curvature(self) -> bool:
+        """Whether its trials hold a Hessian or the information."""
+        return "hessian" in self.needs or "information" in self.needs
+
     def init(self, start: Vector) -> Any:
         """Return the state of a new run. The engine evaluates `start` as the first proposal."""
         return ()

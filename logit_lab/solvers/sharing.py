@@ -34,8 +34,7 @@ class SharingRunner(Runner):
 
     def __init__(self, solver: Solver, shares: list[Objective], dim: int) -> None:
         self._shares = shares
-        curved = bool({"hessian", "information"} & {*solver.needs})
-        example = np.zeros(1), np.zeros((1, dim)), np.zeros((1, dim, dim)) if curved else None
+        example = np.zeros(1), np.zeros((1, dim)), np.zeros((1, dim, dim)) if solver.reads_curvature else None
         super().__init__(solver, _Supplied(example), dim, lanes=1, most_ticks=1)
 
     def _objective_for(self, lanes: Lane, queue: Queue) -> Objective:

@@ -62,6 +62,7 @@ def _run(traced: ClosedJaxpr, arguments: Sequence[Any], lanes: int) -> list[Any]
 
 
 def _apply(equation: JaxprEqn, operands: list[Any], lanes: int) -> Sequence[Any]:
+    """Carry out one operation. Those that `vmap` would turn round have rules of their own; it does all others."""
     primitive, options = equation.primitive, equation.params
     shapes: list[Any] = [variable.aval.shape for variable in equation.invars]  # type: ignore[attr-defined]
     axes = [-1 if jnp.ndim(x) > len(shape) else None for x, shape in zip(operands, shapes, strict=True)]
@@ -74,10 +75,11 @@ def _apply(equation: JaxprEqn, operands: list[Any], lanes: int) -> Sequence[Any]
         return bind(*operands)
     if primitive.name == "jit":
         return _run(options["jaxpr"], operands, lanes)
-    shape = equation.outvars[0].aval.shape  # type: ignore[attr-defined]
     if primitive.name == "broadcast_in_dim":
-        return [jax.lax.broadcast_in_dim(operands[0], (*shape, lanes), (*options["broadcast_dimensions"], len(shape)))]
+        shape, kept = options["shape"], options["broadcast_dimensions"]
+        return [jax.lax.broadcast_in_dim(operands[0], (*shape, lanes), (*kept, len(shape)))]
     if primitive.name in _ELEMENTWISE:
+        shape = jnp.broadcast_shapes(*shapes)
         return bind(*(_spread(x, len(own), shape, lanes) for x, own in zip(operands, shapes, strict=True)))
     if primitive.name in _FROM_THE_FRONT:
         return bind(*(_spread(x, len(own), own, lanes) for x, own in zip(operands, shapes, strict=True)))
