@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from logit_lab.errors import ConvergenceError, InputError
 
 if TYPE_CHECKING:
-    from logit_lab.api.fit import Fit, fit, load_model
+    from logit_lab.api.fit import Fit, fit
+    from logit_lab.api.models import load_model
     from logit_lab.api.study import Study, load, run, sweep
     from logit_lab.problem.functions import register_function
     from logit_lab.problem.problem import Problem
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `--help` answers without JAX.
 _HOMES = {
-    "api.fit": ("Fit", "fit", "load_model"),
+    "api.fit": ("Fit", "fit"),
+    "api.models": ("load_model",),
     "api.study": ("Study", "load", "run", "sweep"),
     "problem.functions": ("register_function",),
     "problem.problem": ("Problem",),

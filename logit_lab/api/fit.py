@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from logit_lab.api.models import FittedModel, load_model
-from logit_lab.data.tables import load_table
+from logit_lab.api.models import FittedModel
+from logit_lab.arrays import Floats
+from logit_lab.data.reading.tables import load_table
 from logit_lab.errors import InputError, unknown
 from logit_lab.inference.analysis import Analysis
 from logit_lab.inference.comparison import Comparison, likelihood_ratio
@@ -18,19 +19,17 @@ from logit_lab.inference.holdout import hold_out, score
 from logit_lab.inference.prediction import Predictor
 from logit_lab.inference.regression import RegressionAnalysis
 from logit_lab.inference.saving import plain
-from logit_lab.likelihood.objective import Floats
-from logit_lab.problem.curves import CurveModel
-from logit_lab.problem.distribution import Distribution
 from logit_lab.problem.formulas import Built, build_model
-from logit_lab.problem.regression import Regression
+from logit_lab.problem.linear.regression import Regression
+from logit_lab.problem.nonlinear.curves import CurveModel
+from logit_lab.problem.nonlinear.distribution import Distribution
 from logit_lab.problem.settings import ModelOptions, Number
 from logit_lab.report.document import Document
-from logit_lab.report.fit_summary import summarise
+from logit_lab.report.fits.summary import summarise
 
 if TYPE_CHECKING:
     from logit_lab.api.fit_plots import FitPlots
 
-__all__ = ["Fit", "fit", "load_model"]
 
 INTERVALS = {"profile": "profile", "wald": "Wald"}
 
@@ -92,7 +91,7 @@ class Fit(FittedModel):
         """The pictures of the fit, such as `plot.curve()`. `plot.save(folder)` writes all that suit the model."""
         # Imported here, so that a fit without pictures does not wait for Matplotlib.
         from logit_lab.api.fit_plots import FitPlots
-        from logit_lab.report.fit_view import FitView
+        from logit_lab.report.fits.view import FitView
 
         return FitPlots(self, FitView(self.analysis, self.built.design, self._link))
 
@@ -147,7 +146,7 @@ class Fit(FittedModel):
             "response": self.formula.partition("~")[0].strip(),
             "classes": coded.classes,
             "event": coded.classes[1] if coded.kind == "binomial" and coded.classes else None,
-            "n_dropped": self.built.n_dropped,
+            "n_dropped": self.built.design.n_dropped,
             "n_weightless": len(coded.y) - analysis.n,
         }
         test = {} if self.test is None else {"test": self.test}

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 
 from logit_lab.errors import InputError, unknown
 from logit_lab.inference.regression import RegressionAnalysis
-from logit_lab.report import fit_checks, fit_curves, fit_maps, style
-from logit_lab.report.fit_view import FitView
+from logit_lab.report import style
+from logit_lab.report.fits import checks, curves, maps
+from logit_lab.report.fits.view import FitView
 
 if TYPE_CHECKING:
     from logit_lab.api.fit import Fit
@@ -27,46 +28,46 @@ class FitPlots:
         self, x: str | None = None, *, by: str | None = None, level: float = 0.95, ax: Axes | None = None
     ) -> Axes:
         """Draw the fit along the predictor `x`, with its band, the data and the knots, and a line for each `by`."""
-        return fit_curves.curve(self._view, x, by, level, ax)
+        return curves.curve(self._view, x, by, level, ax)
 
     def basis(self) -> Figure:
         """Draw the basis functions of each spline, smooth, polynomial or set of hinges."""
-        return fit_curves.basis(self._view)
+        return curves.basis(self._view)
 
     def effects(self, terms: str | Sequence[str] | None = None, *, level: float = 0.95) -> Figure:
         """Draw the partial effect of each term, or of those named."""
         named = None if terms is None else [terms] if isinstance(terms, str) else list(terms)
-        return fit_curves.effects(self._view, named, level)
+        return curves.effects(self._view, named, level)
 
     def map(self, x: str | None = None, y: str | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw the probability over two predictors, with its 0.5 contour and the data."""
-        return fit_maps.response_map(self._view, x, y, ax)
+        return maps.response_map(self._view, x, y, ax)
 
     def surface(self, x: str | None = None, y: str | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw the fit over two predictors in three dimensions."""
-        return fit_maps.surface(self._view, x, y, ax)
+        return maps.surface(self._view, x, y, ax)
 
     def odds_ratios(
         self, method: str = "wald", level: float = 0.95, *, robust: bool = False, ax: Axes | None = None
     ) -> Axes:
         """Draw the odds ratios with their intervals."""
-        ratios = self._fit.odds_ratios(method, level, robust=robust)[fit_checks.ratio_terms(self._view)]
+        ratios = self._fit.odds_ratios(method, level, robust=robust)[checks.ratio_terms(self._view)]
         name = "robust " * robust + (method.title() if method == "wald" else method)
-        return fit_checks.odds_ratios(ratios, f"{100 * level:g}% {name}", ax)
+        return checks.odds_ratios(ratios, f"{100 * level:g}% {name}", ax)
 
     def residuals(self) -> Figure:
         """Draw the residuals against the fit, beside normal quantiles or the calibration of the probabilities."""
         if self._view.analysis.coded.kind == "logistic":
             raise InputError("a distribution has no fitted values to set residuals against. Draw its distribution.")
-        return fit_checks.residuals(self._view)
+        return checks.residuals(self._view)
 
     def roc(self, *, ax: Axes | None = None) -> Axes:
         """Draw the ROC curve of the fitted rows."""
-        return fit_checks.roc(self._view, ax)
+        return checks.roc(self._view, ax)
 
     def distribution(self) -> Figure:
         """Draw the logistic density and distribution function beside the normal's."""
-        return fit_checks.distribution(self._view)
+        return checks.distribution(self._view)
 
     @property
     def available(self) -> list[str]:
@@ -78,11 +79,11 @@ class FitPlots:
         plane = len(view.predictors) == 2 and all(view.axis(name).continuous for name in view.predictors)
         suits = {
             "curve": bool(view.predictors),
-            "basis": terms and bool(fit_curves.expanded(view)),
+            "basis": terms and bool(curves.expanded(view)),
             "effects": terms,
             "map": plane,
             "surface": plane,
-            "odds_ratios": view.link == "logit" and bool(fit_checks.ratio_terms(view)),
+            "odds_ratios": view.link == "logit" and bool(checks.ratio_terms(view)),
             "residuals": True,
             "roc": view.link is not None and terms,
         }

@@ -9,13 +9,13 @@ from typing import Annotated, Any
 import polars as pl
 from pydantic import Field
 
-from logit_lab.data.tables import load_table
+from logit_lab.data.reading.tables import load_table
 from logit_lab.errors import InputError, listing, unknown
 from logit_lab.inference.prediction import Prediction, Predictor
 from logit_lab.inference.saving import read_model, write_model
 from logit_lab.problem.settings import Number, Settings
 from logit_lab.report.document import Document
-from logit_lab.report.fit_summary import summarise
+from logit_lab.report.fits.summary import summarise
 
 TYPES = ("response", "link", "terms", "class")
 

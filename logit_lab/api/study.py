@@ -19,7 +19,7 @@ from logit_lab.problem.problem import Problem
 from logit_lab.problem.referee import TOLERANCE
 from logit_lab.solvers.registry import Contestant, contestants
 from logit_lab.study.comparisons import compare
-from logit_lab.study.config import DEFAULT_SOLVERS, Config, Design, overridden, read_toml
+from logit_lab.study.config import DEFAULT_SOLVERS, Conditions, Config, overridden, read_toml
 from logit_lab.study.executors import executor
 from logit_lab.study.folder import Folder, check_usable, locked
 from logit_lab.study.plan import make_plan
@@ -85,7 +85,7 @@ class Study:
     @property
     def findings(self) -> list[str]:
         """The report's opening sentences."""
-        from logit_lab.report.findings import findings
+        from logit_lab.report.studies.findings import findings
 
         return [
             line
@@ -122,13 +122,13 @@ class Study:
 
 
 def _checked(formats: str | Iterable[str]) -> list[str]:
-    from logit_lab.report.page import checked_formats
+    from logit_lab.report.studies.page import checked_formats
 
     return checked_formats(formats)
 
 
 def _publish(results: Results, folder: Folder, formats: list[str], assistant: Executor | None) -> Study:
-    from logit_lab.report.page import write_report
+    from logit_lab.report.studies.page import write_report
 
     written = results.write(folder.draft)
     summary = write_report(written, folder.draft, formats, assistant)
@@ -172,8 +172,8 @@ def sweep(
     )
     keys |= {name: value for name, value in (("seed", seed), ("distance", distance)) if value is not None}
     stop = {"gtol": gtol, "max_evals": max_evals, "tolerance": tolerance}
-    design = Design.parse({"title": title, "starts": keys, "stop": stop, "vary": vary or {}})
-    return _conduct(problems, contestants(solvers), design, Path(), out, scheduler, progress)
+    conditions = Conditions.parse({"title": title, "starts": keys, "stop": stop, "vary": vary or {}})
+    return _conduct(problems, contestants(solvers), conditions, Path(), out, scheduler, progress)
 
 
 def run(
@@ -209,7 +209,7 @@ def run(
 def _conduct(
     problems: list[Problem],
     entrants: list[Contestant],
-    design: Design,
+    conditions: Conditions,
     base: Path,
     out: PathLike | None,
     scheduler: str | None,
@@ -218,10 +218,10 @@ def _conduct(
     assistant: Executor | None = None,
 ) -> Study:
     formats = [] if out is None else _checked(formats)
-    plan = make_plan(problems, entrants, design, base)
+    plan = make_plan(problems, entrants, conditions, base)
     with executor(scheduler) as workers, nullcontext() if out is None else locked(Path(out)) as folder:
         with progress_bar(sum(len(arm.starts.points) for arm in plan), progress) as advance:
-            results = carry_out(plan, design, workers, folder, advance)
+            results = carry_out(plan, conditions, workers, folder, advance)
         study = Study(results) if folder is None else _publish(results, folder, formats, assistant)
     for label, error in study.errors.items():
         warnings.warn(f"{label} has no runs, because it raised {error}", stacklevel=3)

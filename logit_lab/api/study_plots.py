@@ -7,9 +7,9 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from logit_lab.report import causes
-from logit_lab.report.catalogue import Catalogue, pens_of, replay_chart
-from logit_lab.report.chart import Chart
+from logit_lab.report.studies import causes
+from logit_lab.report.studies.catalogue import Catalogue, pens_of, replay_chart
+from logit_lab.report.studies.chart import Chart
 from logit_lab.study.replay import Rerun
 from logit_lab.study.results import Results
 

@@ -52,10 +52,10 @@ def fit(
         firth=firth, test_share=test_share, seed=seed,
     )  # fmt: skip
     from logit_lab.api.fit import fit as fit_model
-    from logit_lab.data.tables import load_table
+    from logit_lab.data.reading.tables import load_table
     from logit_lab.inference.saving import check_destination, plain
     from logit_lab.report.document import Document
-    from logit_lab.report.fit_summary import describe_test
+    from logit_lab.report.fits.summary import describe_test
 
     if save:
         check_destination(save)
@@ -94,8 +94,8 @@ def predict(
 ) -> None:
     """Print a saved model's predictions as CSV: a line for each row, NaN or NA for an incomplete one."""
     from logit_lab.api.models import load_model
-    from logit_lab.data.tables import load_table
-    from logit_lab.report.predictions import describe_constant, predictions_csv
+    from logit_lab.data.reading.tables import load_table
+    from logit_lab.report.fits.predictions import describe_constant, predictions_csv
 
     type = type or ("response" if threshold is None else "class")
     found = load_model(model).prediction(load_table(data, encoding), type, se=se, threshold=threshold)

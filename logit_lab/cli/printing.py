@@ -41,7 +41,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> N
 
 def study(study: "Study", folder: Path) -> None:
     """Print each problem's summary table, and where the report is."""
-    from logit_lab.report.study_tables import summary_table
+    from logit_lab.report.studies.tables import summary_table
 
     for problem in study.results.manifest.problems:
         line(f"{problem.name}: {problem.description}; starts {problem.starts}")
@@ -81,7 +81,7 @@ def offerings() -> None:
     """Print what configs and flags can name."""
     from dataclasses import MISSING, fields
 
-    from logit_lab.data.bundled import BUNDLED
+    from logit_lab.data.reading.bundled import BUNDLED
     from logit_lab.problem.functions import FUNCTIONS
     from logit_lab.solvers import optax_bridge, registry, scipy_bridge
 

@@ -12,7 +12,7 @@ from typer import Argument, Option
 from logit_lab.cli import options as flags
 from logit_lab.cli import printing
 from logit_lab.errors import InputError
-from logit_lab.report.assistant import drawing_assistant
+from logit_lab.report.studies.assistant import drawing_assistant
 
 if TYPE_CHECKING:
     from logit_lab.api.study import Study
@@ -178,7 +178,7 @@ def replay(
 ) -> None:
     """Do one run again, draw its whole path, and say why it ended as it did."""
     from logit_lab.api.study import load
-    from logit_lab.report.page import checked_formats
+    from logit_lab.report.studies.page import checked_formats
 
     suffixes, study = checked_formats(formats), load(folder)
     _load_plugins(plugins)

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from logit_lab.data.splines import Floats
-from logit_lab.data.values import Codes
+from logit_lab.arrays import Floats, Indices
 
 
 class Columns:
@@ -13,7 +12,7 @@ class Columns:
 
     ndim = 2
 
-    def __init__(self, columns: list[tuple[Floats, Codes | slice]], n: int) -> None:
+    def __init__(self, columns: list[tuple[Floats, Indices | slice]], n: int) -> None:
         #: Each column's source, and the rows of it that count: some, or `slice(None)`.
         self._columns = columns
         self.shape, self.size = (n, len(columns)), n * len(columns)

@@ -6,19 +6,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from logit_lab.data.frames import to_series
-from logit_lab.data.functions import MODEL_FUNCTIONS
-from logit_lab.data.grammar import Name, parse_formula
-from logit_lab.data.layout import is_row_names
+from logit_lab.arrays import Floats, Indices
+from logit_lab.data.formulas.functions import MODEL_FUNCTIONS
+from logit_lab.data.formulas.grammar import Name, parse_formula
+from logit_lab.data.formulas.scope import RESERVED, Scope
+from logit_lab.data.formulas.terms import Model, expand, mentioned
+from logit_lab.data.formulas.variables import Variables, term_label
 from logit_lab.data.matrix import assemble
+from logit_lab.data.reading.frames import to_series
+from logit_lab.data.reading.layout import is_row_names
+from logit_lab.data.reading.tables import Table
 from logit_lab.data.recipe import Recipe
 from logit_lab.data.response import Response, evaluate_response, response_label, to_response
-from logit_lab.data.scope import RESERVED, Scope
-from logit_lab.data.splines import Floats
-from logit_lab.data.tables import Table
-from logit_lab.data.terms import Model, expand, mentioned
-from logit_lab.data.values import Codes
-from logit_lab.data.variables import Variables, term_label
 from logit_lab.errors import InputError
 
 __all__ = ["Design", "Recipe", "Response", "Smooth", "build_design"]
@@ -46,7 +45,7 @@ class Design:
     response: Response
     weights: Floats | None
     offset: Floats | None
-    rows: Codes
+    rows: Indices
     n_dropped: int
     smooths: tuple[Smooth, ...]
     used: pl.DataFrame

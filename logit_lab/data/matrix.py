@@ -6,12 +6,12 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from logit_lab.arrays import Floats, Indices
 from logit_lab.data.columns import Columns
-from logit_lab.data.limits import check_size
-from logit_lab.data.splines import Floats
-from logit_lab.data.terms import full_codings
-from logit_lab.data.values import Basis, Codes, Factor
-from logit_lab.data.variables import Variables, term_label
+from logit_lab.data.formulas.limits import check_size
+from logit_lab.data.formulas.terms import full_codings
+from logit_lab.data.formulas.values import Basis, Factor
+from logit_lab.data.formulas.variables import Variables, term_label
 
 INTERCEPT = "(Intercept)"
 #: From this many cells on, a copy of the table's numbers is worth avoiding.
@@ -27,7 +27,7 @@ class Matrix(NamedTuple):
     offset: Floats | None
 
 
-def assemble(variables: Variables, rows: Codes | slice, n: int, borrow: bool = False) -> Matrix:
+def assemble(variables: Variables, rows: Indices | slice, n: int, borrow: bool = False) -> Matrix:
     """Return the matrix for `n` rows of the table. What it holds for an incomplete row is arbitrary.
 
     If it may `borrow`, a large matrix is `Columns`, which stands in for an array.
@@ -81,13 +81,15 @@ def _suffixes(variables: Variables, name: str, full: bool) -> tuple[str, ...]:
     return value.suffixes if isinstance(value, Basis) else ("",)
 
 
-def _write(block: Floats, variables: Variables, term: tuple[str, ...], widths: list[int], rows: Codes | slice) -> None:
+def _write(
+    block: Floats, variables: Variables, term: tuple[str, ...], widths: list[int], rows: Indices | slice
+) -> None:
     """Fill a term's columns, the first variable varying fastest.
 
     The factors of a term pick one cell of each row, so the work does not grow with their levels.
     """
     numeric: list[list[tuple[int, Floats]]] = []
-    coded: list[tuple[int, Codes]] = []
+    coded: list[tuple[int, Indices]] = []
     stride = 1
     for name, width in zip(term, widths, strict=True):
         value = variables.values[name]

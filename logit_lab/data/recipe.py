@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from logit_lab.data.expressions import walk
-from logit_lab.data.functions import MODEL_FUNCTIONS
-from logit_lab.data.grammar import Call, deparse
+from logit_lab.arrays import Floats
+from logit_lab.data.formulas.expressions import walk
+from logit_lab.data.formulas.functions import MODEL_FUNCTIONS
+from logit_lab.data.formulas.grammar import Call, deparse
+from logit_lab.data.formulas.scope import Scope
+from logit_lab.data.formulas.terms import expand
+from logit_lab.data.formulas.variables import Variables, term_label
 from logit_lab.data.matrix import assemble
-from logit_lab.data.scope import Scope
-from logit_lab.data.splines import Floats
-from logit_lab.data.tables import Table
-from logit_lab.data.terms import expand
-from logit_lab.data.variables import Variables, term_label
+from logit_lab.data.reading.tables import Table
 from logit_lab.errors import InputError, unknown
 
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logit_lab.data import doubts
-from logit_lab.data.grammar import Call, Name, Node, deparse
-from logit_lab.data.tables import fold
-from logit_lab.data.values import Basis, Codes, Factor
-from logit_lab.data.variables import Column, Variables
+from logit_lab.arrays import Indices
+from logit_lab.data.formulas import doubts
+from logit_lab.data.formulas.grammar import Call, Name, Node, deparse
+from logit_lab.data.formulas.values import Basis, Factor
+from logit_lab.data.formulas.variables import Column, Variables
+from logit_lab.data.reading.tables import fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ def evaluate_response(variables: Variables, node: Node) -> Column:
     return value if isinstance(value, Factor) else scope.numbers(node, value)
 
 
-def to_response(label: str, value: Column, rows: Codes | slice) -> Response:
+def to_response(label: str, value: Column, rows: Indices | slice) -> Response:
     """Return the response in the given rows. Labels that differ in letter case are one class."""
     if not isinstance(value, Factor):
         return Response(label, np.array((value.matrix if isinstance(value, Basis) else value)[rows]))

@@ -7,15 +7,15 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from logit_lab.data.tables import Table
+from logit_lab.arrays import Floats, Indices
+from logit_lab.data.reading.tables import Table
 from logit_lab.errors import ConvergenceError
 from logit_lab.inference.estimate import Estimate
 from logit_lab.inference.prediction import Predictor
 from logit_lab.inference.profile import Profile
 from logit_lab.inference.statistics import deviances, log_likelihood
-from logit_lab.likelihood.objective import Floats, Objective
+from logit_lab.likelihood.objective import Objective
 from logit_lab.problem.response import Coded
 from logit_lab.problem.threads import one_blas_thread
 from logit_lab.solvers.batch import evaluate
@@ -64,7 +64,7 @@ class Analysis(ABC):
         """Yield, for some rows at a time, their losses' gradients in `point`, from those in their predictors."""
 
     @abstractmethod
-    def observe(self, table: Table, weights: Any) -> tuple[NDArray[np.intp], Coded]:
+    def observe(self, table: Table, weights: Any) -> tuple[Indices, Coded]:
         """Return the complete rows of a table that includes the fitted one, and their response."""
 
     @property

@@ -6,20 +6,19 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from logit_lab.arrays import Floats, Indices
 from logit_lab.data.design import Design, Recipe, build_design
-from logit_lab.data.grammar import parse_formula
-from logit_lab.data.tables import Table
+from logit_lab.data.formulas.grammar import parse_formula
+from logit_lab.data.reading.tables import Table
 from logit_lab.inference.analysis import Analysis
 from logit_lab.inference.estimate import Estimate
 from logit_lab.inference.prediction import Prediction, Predictor
-from logit_lab.likelihood.objective import Floats
-from logit_lab.problem.curves import CurveModel, code_measurement
-from logit_lab.problem.distribution import SPREAD, Distribution
-from logit_lab.problem.growth import growth_arguments, growth_quantities
-from logit_lab.problem.least_squares import CurveOptimum
-from logit_lab.problem.means import Mean
+from logit_lab.problem.nonlinear.curves import CurveModel, code_measurement
+from logit_lab.problem.nonlinear.distribution import SPREAD, Distribution
+from logit_lab.problem.nonlinear.growth import growth_arguments, growth_quantities
+from logit_lab.problem.nonlinear.least_squares import CurveOptimum
+from logit_lab.problem.nonlinear.means import Mean
 from logit_lab.problem.response import Coded
 from logit_lab.problem.settings import ModelOptions
 
@@ -89,7 +88,7 @@ class _Parametric(Analysis):
         """The mean, ready for new rows."""
         return CurvePredictor(self._formula, self.design.recipe, self.estimate)
 
-    def observe(self, table: Table, weights: Any) -> tuple[NDArray[np.intp], Coded]:
+    def observe(self, table: Table, weights: Any) -> tuple[Indices, Coded]:
         """Return the complete rows of `table`, and their response."""
         design = build_design(self.design.recipe.formula, table, weights)
         return design.rows, code_measurement(design, ModelOptions())

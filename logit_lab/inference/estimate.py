@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
+from logit_lab.arrays import Floats
 from logit_lab.errors import InputError
-from logit_lab.likelihood.objective import Floats
 
 LIMITS = {"+inf": np.inf, "-inf": -np.inf, "undetermined": np.nan}
 

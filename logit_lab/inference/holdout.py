@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from logit_lab.data.tables import Table
+from logit_lab.arrays import Floats, Mask
+from logit_lab.data.reading.tables import Table
 from logit_lab.errors import InputError, listing
 from logit_lab.inference.analysis import Analysis
-from logit_lab.likelihood.objective import Floats
 
 
-def hold_out(n: int, share: float, seed: int) -> NDArray[np.bool_]:
+def hold_out(n: int, share: float, seed: int) -> Mask:
     """Return which of `n` rows are kept for testing. That depends on nothing but the arguments."""
     count = round(share * n)
     if not 0 < count < n:
@@ -20,7 +19,7 @@ def hold_out(n: int, share: float, seed: int) -> NDArray[np.bool_]:
     return np.random.default_rng(seed).permutation(n) < count
 
 
-def score(analysis: Analysis, table: Table, weights: Any, held: NDArray[np.bool_]) -> dict[str, Any]:
+def score(analysis: Analysis, table: Table, weights: Any, held: Mask) -> dict[str, Any]:
     """Return the measures of the predictions for the complete rows among `held`, each counted by its weight."""
     rows, coded = analysis.observe(table, weights)
     tested = held[rows] & (coded.trials > 0)

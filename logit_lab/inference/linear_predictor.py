@@ -5,15 +5,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from logit_lab.arrays import Floats
 from logit_lab.data.design import Recipe
-from logit_lab.data.tables import Table
+from logit_lab.data.reading.frames import label
+from logit_lab.data.reading.tables import Table
 from logit_lab.errors import InputError, listing
 from logit_lab.inference.estimate import Estimate
 from logit_lab.inference.prediction import Prediction, Predictor
 from logit_lab.inference.rowwise import row_means
 from logit_lab.likelihood.families import GAUSSIAN, LINKS, MULTINOMIAL
-from logit_lab.likelihood.objective import Floats
-from logit_lab.problem.response import spell
 
 FAMILIES = LINKS | {"multinomial": MULTINOMIAL, "gaussian": GAUSSIAN}
 #: A predictor so far behind another has a probability of exactly zero, under every link.
@@ -115,7 +115,7 @@ class LinearPredictor(Predictor):
         return np.concatenate(parts)
 
     def _names(self, name: str) -> tuple[str, ...]:
-        return tuple(f"{spell(k)}:{name}" for k in self.classes[1:]) if self.form == "multinomial" else (name,)
+        return tuple(f"{label(k)}:{name}" for k in self.classes[1:]) if self.form == "multinomial" else (name,)
 
     def _link(self, X: Floats, offset: Floats, se: bool, columns: slice = slice(None)) -> Prediction:
         margins, tie = self._margins(X, columns)
@@ -150,7 +150,7 @@ class LinearPredictor(Predictor):
 
     def _response(self, X: Floats, offset: Floats, se: bool) -> Prediction:
         means, J = self._means(X, offset)
-        names = tuple(map(spell, self.classes)) if self.form == "multinomial" else ("response",)
+        names = tuple(map(label, self.classes)) if self.form == "multinomial" else ("response",)
         shown = slice(-len(names), None)
         errors = np.where(np.isnan(J[:, shown, 0]), np.nan, self._errors(X, J[:, shown])) if se else None
         return Prediction(names, means[:, shown], errors)

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from numpy.typing import NDArray
 
-from logit_lab.data.tables import Table
-from logit_lab.likelihood.objective import Floats
+from logit_lab.arrays import Floats
+from logit_lab.data.reading.tables import Table
 
 
 class Prediction(NamedTuple):

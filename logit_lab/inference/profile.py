@@ -7,9 +7,10 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.optimize import brentq
 
+from logit_lab.arrays import Floats
 from logit_lab.errors import ConvergenceError
 from logit_lab.likelihood.altered import Affine
-from logit_lab.likelihood.objective import Floats, Objective
+from logit_lab.likelihood.objective import Objective
 from logit_lab.problem.refine import LARGE, Refining, Whitened, has_dear_hessian, refine
 from logit_lab.problem.threads import one_blas_thread
 from logit_lab.solvers.batch import evaluate

@@ -6,22 +6,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from logit_lab.arrays import Floats, Indices
 from logit_lab.data.design import Design, build_design
-from logit_lab.data.tables import Table
+from logit_lab.data.reading.tables import Table
 from logit_lab.inference.analysis import Analysis
 from logit_lab.inference.estimate import Estimate
 from logit_lab.inference.linear_predictor import LinearPredictor
 from logit_lab.inference.profile import Profile
 from logit_lab.inference.statistics import deviances, explained_variance, pooled_deviance, saturated_losses
-from logit_lab.likelihood.objective import Floats
 from logit_lab.likelihood.rows import BLOCK
 from logit_lab.problem.basis import for_each_predictor
-from logit_lab.problem.optimum import Optimum, Specification, find_optimum, predictors
-from logit_lab.problem.regression import Regression
+from logit_lab.problem.linear.optimum import Optimum, Specification, find_optimum, predictors
+from logit_lab.problem.linear.regression import Regression
+from logit_lab.problem.linear.smoothing import Additive
 from logit_lab.problem.response import Coded, code_response
-from logit_lab.problem.smoothing import Additive
 
 
 class RegressionAnalysis(Analysis):
@@ -83,7 +82,7 @@ class RegressionAnalysis(Analysis):
             whole = (slopes[some, :, None] * Z[:, None]).reshape(len(Z), -1)
             yield whole if self.optimum.separation is None else whole @ self.optimum.separation.finite
 
-    def observe(self, table: Table, weights: Any) -> tuple[NDArray[np.intp], Coded]:
+    def observe(self, table: Table, weights: Any) -> tuple[Indices, Coded]:
         """Return the complete rows of `table`, and their response."""
         design = build_design(self.design.recipe.formula, table, weights)
         return design.rows, code_response(design.response, design.weights, self.model.options)

@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from logit_lab.arrays import Floats
 from logit_lab.likelihood.families import Family
-from logit_lab.likelihood.objective import Floats
 from logit_lab.likelihood.rows import BLOCK
 from logit_lab.solvers.compiling import call
 

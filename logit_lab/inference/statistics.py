@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc, gammaln
 
+from logit_lab.arrays import Floats
 from logit_lab.inference.rowwise import row_losses
-from logit_lab.likelihood.objective import Floats
 from logit_lab.problem.response import Coded
 
 

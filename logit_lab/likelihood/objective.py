@@ -8,11 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 Need = Literal["value", "gradient", "hessian", "information"]
 Needs = tuple[Need, ...]
-Floats = NDArray[Any]
 Vector = Float[Array, " p"]
 Matrix = Float[Array, "p p"]
 Points = Float[Array, "lanes p"]

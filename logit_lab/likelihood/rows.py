@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from logit_lab.arrays import Floats
 from logit_lab.cores import on_all_cores
-from logit_lab.likelihood.objective import Floats
 
 #: Rows in a block. Not 512, whose columns would all fall on the same few lines of the cache.
 BLOCK = 504
@@ -96,7 +96,12 @@ def to_rows(
         Xt[first + whole : first + whole + 1, :, :rest] = T.T @ part[:, whole * m :]
 
     on_all_cores(fill, range(0, -(-n // m), step))
-    return Rows(Xt, in_blocks(y, shape), None if offset is None else in_blocks(offset, shape), in_blocks(np.broadcast_to(1.0, n), shape))
+    return Rows(
+        Xt,
+        in_blocks(y, shape),
+        None if offset is None else in_blocks(offset, shape),
+        in_blocks(np.broadcast_to(1.0, n), shape),
+    )
 
 
 def in_blocks(values: Floats, shape: tuple[int, int]) -> Floats:

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from logit_lab.likelihood.objective import Floats
+from logit_lab.arrays import Floats, Indices
 
 #: A column is redundant if the earlier ones leave less than this share of its spread (R's `qr`),
 ALIASED = 1e-7
@@ -28,7 +27,7 @@ class Shift:
     #: The multiples of the intercept.
     centre: Floats
     #: The other 0/1 columns, and a row of multiples for each.
-    groups: NDArray[np.intp]
+    groups: Indices
     by_group: Floats
 
     def __call__(self, X: Floats) -> Floats:
@@ -49,7 +48,7 @@ class Basis:
     """Coordinates `z` for which `|z|` is the root-mean-square linear predictor, penalty included."""
 
     #: The columns that are not redundant.
-    kept: NDArray[np.intp]
+    kept: Indices
     #: Coefficients from coordinates, `beta = T z`. Redundant columns get zero.
     T: Floats
     #: Coordinates from coefficients, `z = R beta`.
@@ -168,7 +167,7 @@ def _factor(X: Floats, shift: Shift, weights: Floats, penalty: Floats | None) ->
     return np.asarray(R / total)
 
 
-def _drop_redundant(R: Floats, least: Floats) -> tuple[NDArray[np.intp], Floats]:
+def _drop_redundant(R: Floats, least: Floats) -> tuple[Indices, Floats]:
     """Return the columns that each add more than `least` to those before, and the factor's rows for them."""
     if (np.abs(np.diag(R)) > least).all():
         return np.arange(len(R)), R

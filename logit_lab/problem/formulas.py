@@ -1,28 +1,21 @@
 """From a formula and a table to the kind of model that they describe."""
 
-from dataclasses import dataclass
-
-import polars as pl
+from typing import NamedTuple
 
 from logit_lab.data.design import Design, build_design
-from logit_lab.data.tables import Table
-from logit_lab.problem.curves import build_curve, is_curve
-from logit_lab.problem.distribution import Distribution
+from logit_lab.data.reading.tables import Table
+from logit_lab.problem.linear.regression import Regression
+from logit_lab.problem.linear.smoothing import Additive
 from logit_lab.problem.model import Model
-from logit_lab.problem.regression import Regression
+from logit_lab.problem.nonlinear.curves import build_curve, is_curve
+from logit_lab.problem.nonlinear.distribution import Distribution
 from logit_lab.problem.settings import ModelOptions
-from logit_lab.problem.smoothing import Additive
 
 
-@dataclass(frozen=True, eq=False)
-class Built:
-    """A model, with what it was built from."""
+class Built(NamedTuple):
+    """A model, with its response and columns. Those of a curve are its inputs."""
 
     model: Model
-    #: The table's columns that the model read, from which it can be built again.
-    used: pl.DataFrame
-    n_dropped: int
-    #: The response and the columns. Those of a curve are its inputs.
     design: Design
 
 
@@ -37,4 +30,4 @@ def build_model(formula: str, table: Table, options: ModelOptions) -> Built:
             model = Distribution(design, options)
         else:
             model = Additive(design, options) if design.smooths else Regression.from_design(design, options)
-    return Built(model, design.used, design.n_dropped, design)
+    return Built(model, design)

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from logit_lab.data.expressions import evaluate as evaluate_tree
-from logit_lab.data.expressions import names
-from logit_lab.data.grammar import Node, parse_expression
+from logit_lab.arrays import Floats
+from logit_lab.data.formulas.expressions import evaluate as evaluate_tree
+from logit_lab.data.formulas.expressions import names
+from logit_lab.data.formulas.grammar import Node, parse_expression
 from logit_lab.errors import InputError, unknown
-from logit_lab.likelihood.objective import Floats, Function, Objective, Vector
+from logit_lab.likelihood.objective import Function, Objective, Vector
 from logit_lab.problem.model import Model, Reference
 from logit_lab.solvers.batch import Runner, evaluate, lane_count
 from logit_lab.solvers.bfgs import BFGS

@@ -7,9 +7,10 @@ from typing import Literal
 
 import numpy as np
 
+from logit_lab.arrays import Floats
 from logit_lab.errors import InputError
 from logit_lab.likelihood.altered import Affine
-from logit_lab.likelihood.objective import Floats, Objective
+from logit_lab.likelihood.objective import Objective
 from logit_lab.solvers.batch import evaluate
 
 #: "exists": `value` is the minimum. "none": it is an infimum that no point attains.

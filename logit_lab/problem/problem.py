@@ -10,8 +10,8 @@ import polars as pl
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
-from logit_lab.data.bundled import BUNDLED
-from logit_lab.data.tables import load_table
+from logit_lab.data.reading.bundled import BUNDLED
+from logit_lab.data.reading.tables import load_table
 from logit_lab.errors import InputError
 from logit_lab.problem.formulas import build_model
 from logit_lab.problem.functions import FunctionModel, coordinates, expression_model, named_model
@@ -85,7 +85,7 @@ class Problem:
         settings = ModelOptions.parse(options)
         table = load_table(data, settings.encoding)
         built = build_model(formula, table, settings)
-        used, recipe = built.used, settings.model_dump(exclude={"encoding", "weights"}, exclude_none=True)
+        used, recipe = built.design.used, settings.model_dump(exclude={"encoding", "weights"}, exclude_none=True)
         if isinstance(settings.weights, str):
             recipe["weights"] = settings.weights
         elif settings.weights is not None:
@@ -98,7 +98,7 @@ class Problem:
             else table.name * from_file
         )
         name = name or (Path(table.name).stem if from_file else "data")
-        return cls(name, built.model, {"formula": formula, **recipe}, used, origin, built.n_dropped)
+        return cls(name, built.model, {"formula": formula, **recipe}, used, origin, built.design.n_dropped)
 
     @classmethod
     def from_arrays(cls, X: ArrayLike, y: ArrayLike, *, name: str = "arrays", **options: Any) -> "Problem":

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from logit_lab.arrays import Floats
 from logit_lab.likelihood.altered import Affine
 from logit_lab.likelihood.firth import Firth
-from logit_lab.likelihood.objective import Evaluation, Floats, Need, Objective, Vector
+from logit_lab.likelihood.objective import Evaluation, Need, Objective, Vector
 from logit_lab.solvers.batch import Runner
 from logit_lab.solvers.bfgs import BFGS
 from logit_lab.solvers.descent import Descent

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from logit_lab.arrays import Floats
 from logit_lab.data.design import Response
+from logit_lab.data.reading.frames import label
 from logit_lab.errors import InputError, listing, unknown
 from logit_lab.likelihood.families import GAUSSIAN, LINKS, MULTINOMIAL, Family
-from logit_lab.likelihood.objective import Floats
 from logit_lab.problem.settings import ModelOptions
 
 MOST_CLASSES = 100
@@ -92,7 +93,7 @@ def _classes(response: Response, w: Floats) -> tuple[list[str], np.ndarray]:
     # Most responses have two values, which need no sorting.
     two = ((weighted == low) | (weighted == high)).all()
     distinct = np.unique([low, high] if two else weighted)
-    labels = [spell(x) if response.levels is None else response.levels[int(x)] for x in distinct[: MOST_CLASSES + 1]]
+    labels = [label(x) if response.levels is None else response.levels[int(x)] for x in distinct[: MOST_CLASSES + 1]]
     if len(labels) < 2:
         raise InputError(f'the response "{response.label}" has only one class, {listing(labels)}. It needs two.')
     if len(labels) > MOST_CLASSES:
@@ -103,23 +104,16 @@ def _classes(response: Response, w: Floats) -> tuple[list[str], np.ndarray]:
     return labels, values > low if two else np.searchsorted(distinct, values)
 
 
-def spell(value: object) -> str:
-    """Return a response value as the label of a class."""
-    if isinstance(value, bool):
-        return str(value).upper()
-    return f"{value + 0:.15g}" if isinstance(value, int | float | np.floating) else str(value).strip()
-
-
 def _find(role: str, wanted: object, labels: list[str]) -> int:
-    folded = [label.casefold() for label in labels]
-    text = spell(wanted).casefold()
+    given, folded = label(wanted).strip(), [each.casefold() for each in labels]
+    text = given.casefold()
     synonym = {"1": "true", "0": "false", "true": "1", "false": "0"}.get(text)
-    if spell(wanted) in labels:
-        return labels.index(spell(wanted))
+    if given in labels:
+        return labels.index(given)
     for spelling in (text, text.removesuffix(".0"), synonym):
         if spelling in folded:
             return folded.index(spelling)
-    raise InputError(unknown(role, spell(wanted), labels))
+    raise InputError(unknown(role, given, labels))
 
 
 def _event(response: Response, labels: list[str], options: ModelOptions) -> int:

@@ -27,6 +27,17 @@ BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK = (
 )
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK, "#882255", "#999933", "#332288", "#44AA99", "#888888")
 GREY, PALE = "#6B6B6B", "#E4E4E4"
+#: Lines differ in dash and marker too, so that they survive greyscale.
+DASHES: tuple[Any, ...] = (
+    "-",
+    (0, (5, 1.5)),
+    (0, (1, 1.2)),
+    (0, (5, 1.2, 1, 1.2)),
+    (0, (2.5, 1.2)),
+    (0, (7, 1.2, 1, 1.2, 1, 1.2)),
+    (0, (9, 2)),
+)
+MARKERS = "os^Dv<>PXph"
 #: A journal's full text width, in inches.
 WIDTH = 7.0
 FORMATS = ("png", "pdf", "svg")

@@ -14,7 +14,7 @@ def percent(share: float) -> str:
 
 
 def number(x: float | None, digits: int = 2) -> str:
-    """Return `x` to a few significant digits."""
+    """Return a study's figure in brief, for a sentence."""
     if x is None or math.isnan(x):
         return "-"
     if math.isinf(x):
@@ -23,6 +23,16 @@ def number(x: float | None, digits: int = 2) -> str:
         return f"{x:,.0f}"
     mantissa, _, exponent = f"{x:.{digits}g}".partition("e")
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def significant(value: float | None, digits: int = 5) -> str:
+    """Return a fit's figure as R prints it: with trailing zeros, and as NA or Inf where it is not finite."""
+    if value is None or math.isnan(value):
+        return "NA"
+    if math.isinf(value):
+        return "Inf" if value > 0 else "-Inf"
+    whole = 10 ** (digits - 1) <= abs(value) < 1e10
+    return f"{value:.0f}" if whole else f"{value + 0:#.{digits}g}".rstrip(".") if value else "0"
 
 
 def points(difference: float) -> str:

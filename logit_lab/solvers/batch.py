@@ -6,7 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from logit_lab.likelihood.objective import Evaluation, Floats, Need, Objective, cast
+from logit_lab.arrays import Floats
+from logit_lab.likelihood.objective import Evaluation, Need, Objective, cast
 from logit_lab.solvers.compiling import call, on_device, program
 from logit_lab.solvers.engine import Lane, Log, Queue, Record, Rule, advance, busy, fresh_lane
 from logit_lab.solvers.protocol import Solver, Stop
@@ -69,7 +70,9 @@ class Runner:
             queue = Queue(np.zeros_like(self._queue.points), np.zeros(room), np.int64(len(first)))
             with np.errstate(over="ignore"):
                 queue.points[: len(first)], queue.numbers[: len(first)] = starts.take(first, axis=0), first
-            launched: tuple[Lane, Log] = self._loop(lanes, self.solver, self._objective_for(lanes, queue), queue, limits)
+            launched: tuple[Lane, Log] = self._loop(
+                lanes, self.solver, self._objective_for(lanes, queue), queue, limits
+            )
             return launched
 
         ahead: tuple[Lane, Log] | None = launch(self._idle)

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from logit_lab.likelihood.objective import Evaluation, Needs, Objective, Vector
 from logit_lab.likelihood.lanes import in_lanes
+from logit_lab.likelihood.objective import Evaluation, Needs, Objective, Vector
 from logit_lab.solvers.protocol import Solver, Stop, choose, stop_if
 
 #: A run has returned to an earlier point if it is nearer than this share of its last step.
@@ -118,7 +118,9 @@ def advance(
         notable = rule.notable(lanes.record)
         row = lanes.record._replace(start=jnp.where(notable, lanes.record.start, -1)), lanes.point
         records, points = jax.tree.map(
-            lambda whole, part: jax.lax.dynamic_update_index_in_dim(whole, part.astype(whole.dtype), log.rows, 0), log[:2], row
+            lambda whole, part: jax.lax.dynamic_update_index_in_dim(whole, part.astype(whole.dtype), log.rows, 0),
+            log[:2],
+            row,
         )
         taken = jnp.minimum(place[-1] + free[-1], queue.count)
         return lanes, Log(records, points, log.rows + notable.any(), log.ticks + 1, taken)
@@ -152,7 +154,7 @@ def _count_before(flags: Array) -> Array:
     groups = flags.astype(jnp.float32).reshape(-1, math.gcd(len(flags), 16))
     earlier, left = (np.tri(side, k=-1, dtype=np.float32) for side in groups.shape)
     counts = (earlier * groups.sum(axis=1)).sum(axis=1)[:, None] + (groups[:, :, None] * left.T).sum(axis=1)
-    return counts.ravel().astype(int)
+    return jnp.ravel(counts).astype(int)
 
 
 def _step(solver: Solver, rule: Rule, lane: Lane, trial: Evaluation) -> Lane:

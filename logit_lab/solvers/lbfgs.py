@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from logit_lab.likelihood.lanes import broadcasting
 from logit_lab.likelihood.objective import Evaluation, Vector
 from logit_lab.solvers.descent import Descent, LineSearchSolver, secant_pair, unit_length
-from logit_lab.likelihood.lanes import broadcasting
 
 
 class History(NamedTuple):

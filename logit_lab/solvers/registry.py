@@ -1,7 +1,5 @@
-"""Solvers by name, and the text `name(option=value)` that is both their spelling and their label."""
+"""Solvers by name, with their options checked."""
 
-import ast
-import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import MISSING, fields
@@ -17,6 +15,7 @@ from logit_lab.solvers.levenberg import LevenbergMarquardt
 from logit_lab.solvers.nelder_mead import NelderMead
 from logit_lab.solvers.newton import IRLS, DampedNewton, Newton
 from logit_lab.solvers.protocol import Solver
+from logit_lab.solvers.spelling import parse, spell, split_list
 from logit_lab.solvers.trust_region import TrustRegion
 
 BUILT_IN: dict[str, type[Solver]] = {
@@ -63,7 +62,7 @@ def register_solver(name: str) -> Callable[[Class], Class]:
 def contestants(entries: Any) -> list[Contestant]:
     """Return the solvers that a list, a comma-separated text, or a mapping from labels describes."""
     if isinstance(entries, str):
-        entries = _split(entries)
+        entries = split_list(entries)
     elif isinstance(entries, Mapping) and "name" not in entries:
         entries = [{"name": entry, "label": label} for label, entry in entries.items()]
     elif isinstance(entries, Mapping) or hasattr(entries, "init") or not isinstance(entries, Iterable):
@@ -79,18 +78,6 @@ def contestants(entries: Any) -> list[Contestant]:
     return list(found.values())
 
 
-def _split(text: str) -> list[str]:
-    """Split at the commas outside brackets."""
-    parts, depth = [""], 0
-    for character in text:
-        depth += (character in "([") - (character in ")]")
-        if character == "," and depth == 0:
-            parts.append("")
-        else:
-            parts[-1] += character
-    return [part for part in parts if part.strip()]
-
-
 def _expand(entry: Any) -> Iterator[Contestant]:
     """Yield one solver for each combination of an entry's listed options."""
     extra = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
@@ -101,7 +88,7 @@ def _expand(entry: Any) -> Iterator[Contestant]:
         made = _from_object(given)
         yield made._replace(label=str(label or made.label))
         return
-    name, options = _parse(given)
+    name, options = parse(given)
     options |= extra
     choices = [value if isinstance(value, list | tuple) else [value] for value in options.values()]
     count = math.prod(map(len, choices))
@@ -113,36 +100,8 @@ def _expand(entry: Any) -> Iterator[Contestant]:
     for values in product(*choices):
         chosen = dict(zip(options, values, strict=True))
         solver = _build(name, chosen)
-        text = given.strip() if not extra and chosen == options else _spell(name, chosen)
+        text = given.strip() if not extra and chosen == options else spell(name, chosen)
         yield Contestant(str(label or text), solver, text)
-
-
-def _parse(text: str) -> tuple[str, dict[str, Any]]:
-    name, bracket, rest = text.strip().partition("(")
-    if not bracket:
-        return name, {}
-    try:
-        call = ast.parse(f"f({rest[:2000]}", mode="eval").body
-        if not isinstance(call, ast.Call) or call.args or not isinstance(call.func, ast.Name):
-            raise ValueError
-        return name.strip(), {str(word.arg): _literal(word.value) for word in call.keywords}
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        raise InputError(
-            f'cannot read the solver "{text}". Write options as in optax:adam(learning_rate=0.1).'
-        ) from None
-
-
-def _literal(node: ast.expr) -> Any:
-    if isinstance(node, ast.List):
-        return [_literal(item) for item in node.elts]
-    if isinstance(node, ast.Name):
-        return {"true": True, "false": False}.get(node.id.lower(), node.id)
-    return ast.literal_eval(node)
-
-
-def _spell(name: str, options: Mapping[str, Any]) -> str:
-    spelt = (f"{option}={'None' if value is None else json.dumps(value)}" for option, value in options.items())
-    return f"{name}({', '.join(spelt)})" if options else name
 
 
 def _build(name: str, options: dict[str, Any]) -> Solver:
@@ -205,7 +164,7 @@ def _from_object(given: Any) -> Contestant:
             for field in fields(given)
             if isinstance(value := changed[field.name], int | float | str) and value != field.default
         }
-        return Contestant(_spell(name, changed), given, None)
+        return Contestant(spell(name, changed), given, None)
     if isinstance(given, tuple) and hasattr(given, "update"):
         return Contestant("optax", optax_bridge.adapt(given), None)
     raise InputError(f"{given!r} is not a solver. Give a name, an instance of ll.Solver or an Optax optimiser.")

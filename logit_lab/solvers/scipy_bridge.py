@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from logit_lab.arrays import Floats
 from logit_lab.errors import InputError, unknown
-from logit_lab.likelihood.objective import Floats, Need, Objective, cast
+from logit_lab.likelihood.objective import Need, Objective, cast
 from logit_lab.solvers.compiling import on_device, program
 from logit_lab.solvers.engine import Record, Rule
 from logit_lab.solvers.protocol import Solver, Stop

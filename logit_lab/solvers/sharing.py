@@ -6,8 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from logit_lab.arrays import Floats
 from logit_lab.cores import on_all_cores
-from logit_lab.likelihood.objective import Evaluation, Floats, Needs, Objective, Points
+from logit_lab.likelihood.objective import Evaluation, Needs, Objective, Points
 from logit_lab.solvers.batch import Runner
 from logit_lab.solvers.compiling import call
 from logit_lab.solvers.engine import Lane, Queue

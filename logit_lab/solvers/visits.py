@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from logit_lab.likelihood.objective import Floats, Need
+from logit_lab.arrays import Floats, Indices, Mask
+from logit_lab.likelihood.objective import Need
 from logit_lab.solvers.engine import Record
 from logit_lab.solvers.protocol import Stop
 
@@ -46,7 +47,7 @@ class Observer:
     """Picks the ends and the visits from the log of one batch, as it comes."""
 
     #: Picks the visits among the notable records that do not end a run. By default there are none.
-    keep: Callable[[Record], NDArray[np.bool_] | bool] | None = None
+    keep: Callable[[Record], Mask | bool] | None = None
     #: Gives the value and gradient norm to record at some points, in place of the solver's own.
     measure: Callable[[Floats], tuple[Floats, Floats]] | None = None
     #: Whether visits keep their coordinates.
@@ -58,7 +59,7 @@ class Observer:
     def see(self, record: Record, points: Floats) -> None:
         """Take in some rows of a log: its records one row after another, and its points by row, coordinate and lane."""
 
-        def points_at(places: NDArray[np.intp]) -> Floats:
+        def points_at(places: Indices) -> Floats:
             row, lane = np.divmod(places, points.shape[2])
             return np.asarray(points[row, :, lane], float)
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import bdtr
 
-from logit_lab.likelihood.objective import Floats
+from logit_lab.arrays import Floats
 from logit_lab.study.manifest import ArmEntry
 from logit_lab.study.results import Results
 from logit_lab.study.statistics import wilson

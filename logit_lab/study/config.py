@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from logit_lab.data.bundled import BUNDLED
+from logit_lab.data.reading.bundled import BUNDLED
 from logit_lab.errors import InputError
 from logit_lab.problem.model import Likelihood, Scaling
 from logit_lab.problem.problem import ProblemSettings
@@ -81,7 +81,7 @@ class Vary(Settings):
         )
 
 
-class Design(Settings):
+class Conditions(Settings):
     """How to run any problems and solvers."""
 
     title: str = ""
@@ -90,7 +90,7 @@ class Design(Settings):
     vary: Vary = Field(default_factory=Vary)
 
 
-class Config(Design):
+class Config(Conditions):
     """A whole config file."""
 
     solvers: list[str | dict[str, Any]] | str = ",".join(DEFAULT_SOLVERS)

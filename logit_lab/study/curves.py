@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from logit_lab.likelihood.objective import Floats
+from logit_lab.arrays import Floats
 from logit_lab.problem.referee import OUTCOMES
 from logit_lab.study.manifest import ArmEntry, ProblemEntry
 from logit_lab.study.results import Results

@@ -1,7 +1,6 @@
 """The software and hardware that runs depend on, to the last bit."""
 
 import hashlib
-import os
 import platform
 from functools import cache
 from importlib.metadata import version
@@ -13,6 +12,8 @@ import jax
 from logit_lab.cores import cores
 
 LIBRARIES = ("logit-lab", "jax", "jaxlib", "optax", "numpy", "scipy", "polars", "matplotlib")
+#: The code on which a run's facts depend.
+ENGINE = ("likelihood/*.py", "solvers/*.py", "study/jobs.py", "study/facts.py")
 
 
 class Environment(NamedTuple):
@@ -32,7 +33,7 @@ class Environment(NamedTuple):
 def environment() -> Environment:
     """Return this process's environment."""
     package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("likelihood/*.py"), *package.glob("solvers/*.py"), package / "study" / "facts.py"])
+    sources = sorted(path for pattern in ENGINE for path in package.glob(pattern))
     engine = hashlib.sha256("".join(path.read_text(encoding="utf-8") for path in sources).encode()).hexdigest()[:12]
     versions = {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}, "engine": engine}
     hardware = {

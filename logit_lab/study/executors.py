@@ -16,7 +16,8 @@ from logit_lab.solvers.batch import lane_count
 from logit_lab.solvers.protocol import Solver
 from logit_lab.solvers.visits import Progress
 from logit_lab.study.environment import Environment, environment
-from logit_lab.study.facts import Chunk, Objectives, Task, compute
+from logit_lab.study.facts import Chunk, compute
+from logit_lab.study.jobs import Objectives, Task
 
 CONNECT_SECONDS, WORKER_SECONDS = 10, 60
 

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from logit_lab.errors import InputError
+from logit_lab.problem import referee
 from logit_lab.solvers.batch import evaluate
 from logit_lab.study.manifest import ArmEntry, ProblemEntry
 from logit_lab.study.replay import rerun
@@ -52,8 +53,14 @@ def landscape(results: Results, problem: ProblemEntry, arms: list[ArmEntry], sta
     axes = np.linspace(shown.min(axis=0) - margin, shown.max(axis=0) + margin, SIDE).T
     grid = np.column_stack([side.ravel() for side in np.meshgrid(*axes)])
     at = evaluate(results.problem(problem.name).model.stable(), grid, ("value", "gradient"), 64)
-    gap = (at.value - problem.value) / max(problem.scale, abs(problem.value))
     surface = pl.DataFrame(
-        {"x": grid[:, 0], "y": grid[:, 1], "gap": gap, "gradient_x": at.gradient[:, 0], "gradient_y": at.gradient[:, 1]}
+        {
+            "x": grid[:, 0],
+            "y": grid[:, 1],
+            "gap": at.value,
+            "gradient_x": at.gradient[:, 0],
+            "gradient_y": at.gradient[:, 1],
+        }
     )
+    surface = surface.with_columns(gap=referee.gap(pl.col("gap"), problem.value, problem.scale))
     return pl.concat([paths, surface], how="diagonal")

@@ -1,4 +1,4 @@
-"""From problems, solvers and a design to the list of work, with every mistake found before any is done."""
+"""From problems, solvers and conditions to the list of work, with every mistake found before any is done."""
 
 import hashlib
 import math
@@ -12,9 +12,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from logit_lab.arrays import Floats
 from logit_lab.errors import InputError
 from logit_lab.likelihood.altered import FiniteDifferences
-from logit_lab.likelihood.objective import Evaluation, Floats, Objective
+from logit_lab.likelihood.objective import Evaluation, Objective
 from logit_lab.problem.functions import FunctionModel
 from logit_lab.problem.problem import Problem
 from logit_lab.problem.threads import one_blas_thread
@@ -23,8 +24,8 @@ from logit_lab.solvers.compiling import fingerprint
 from logit_lab.solvers.engine import Rule
 from logit_lab.solvers.protocol import Solver
 from logit_lab.solvers.registry import BRIDGES, BUILT_IN, Contestant
-from logit_lab.study.config import Causes, Design, Stopping
-from logit_lab.study.facts import Job, Objectives
+from logit_lab.study.config import Causes, Conditions, Stopping
+from logit_lab.study.jobs import Job, Objectives
 from logit_lab.study.starts import StartSet, make_starts
 
 MOST_ARMS = 10_000
@@ -136,15 +137,17 @@ def digest(*parts: Any) -> str:
 
 
 @one_blas_thread()
-def make_plan(problems: Sequence[Problem], entrants: Sequence[Contestant], design: Design, folder: Path) -> list[Arm]:
+def make_plan(
+    problems: Sequence[Problem], entrants: Sequence[Contestant], conditions: Conditions, folder: Path
+) -> list[Arm]:
     """Return the arms, in the order of their runs."""
-    combinations = design.vary.combinations()
+    combinations = conditions.vary.combinations()
     count = len(problems) * len(entrants) * len(combinations)
     if not 0 < count <= MOST_ARMS:
         raise InputError(
             f"the problems, solvers and factors make {count:,} combinations. It must be 1 to {MOST_ARMS:,}."
         )
-    numbers = design.starts.number() * sum(len(problem.terms) for problem in problems)
+    numbers = conditions.starts.number() * sum(len(problem.terms) for problem in problems)
     if numbers > MOST_NUMBERS:
         raise InputError(
             f"the starts alone would take {8e-9 * numbers:,.0f} GB. The limit is {8e-9 * MOST_NUMBERS:.0f} GB."
@@ -155,7 +158,7 @@ def make_plan(problems: Sequence[Problem], entrants: Sequence[Contestant], desig
             problem = replace(problem, name=f"{problem.name} #{number}")
         names.add(problem.name)
         settings = [Setting(problem, causes) for causes in combinations]
-        starts = make_starts(design.starts, problem.model, folder)
+        starts = make_starts(conditions.starts, problem.model, folder)
         arms += [
             Arm(setting, entrant._replace(solver=setting.tune(entrant.solver)), starts, entrant.solver)
             for entrant in entrants

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from logit_lab.arrays import Floats
 from logit_lab.errors import InputError
-from logit_lab.likelihood.objective import Floats
 from logit_lab.problem import referee
+from logit_lab.problem.linear.regression import Regression
 from logit_lab.problem.model import Model
-from logit_lab.problem.regression import Regression
 from logit_lab.solvers.batch import evaluate
 from logit_lab.study.assembly import judge
 from logit_lab.study.config import Causes, Vary
-from logit_lab.study.facts import Task, compute, trace
+from logit_lab.study.facts import compute
+from logit_lab.study.jobs import Task
 from logit_lab.study.manifest import ArmEntry, ProblemEntry
 from logit_lab.study.plan import Setting
 from logit_lab.study.results import Results
@@ -60,8 +61,8 @@ def rerun(results: Results, run: int) -> Rerun:
     facts = compute(Task(job, setting.objectives, start)).runs
     row = judge(facts.lazy(), arm, entry, tolerance, pl.Series(start.distance)).collect().row(0, named=True)
     # The verdict reads the points that a study keeps, so the whole path takes a second run.
-    in_full = replace(job, rule=job.rule._replace(early=np.inf))
-    record = trace(Task(in_full, setting.objectives, start), located=True)[1]
+    in_full = Task(replace(job, rule=job.rule._replace(early=np.inf)), setting.objectives, start)
+    record = in_full.run(in_full.prepare(), located=True)[1]
     points = record.points
     new = np.append(True, np.diff(record.iteration) > 0)
     with np.errstate(all="ignore"):

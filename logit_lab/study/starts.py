@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from logit_lab.data.tables import load_table
+from logit_lab.arrays import Floats
+from logit_lab.data.reading.tables import load_table
 from logit_lab.errors import InputError, listing, unknown
-from logit_lab.likelihood.objective import Floats
 from logit_lab.problem.model import Model
 from logit_lab.problem.settings import Number, Settings
 from logit_lab.solvers.batch import evaluate

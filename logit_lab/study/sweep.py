@@ -12,21 +12,21 @@ import polars as pl
 from logit_lab.errors import InputError
 from logit_lab.study import assembly
 from logit_lab.study.chunks import DiskShelf, Shelf
-from logit_lab.study.config import Design
+from logit_lab.study.config import Conditions
 from logit_lab.study.executors import Threads
-from logit_lab.study.facts import Task
 from logit_lab.study.folder import Folder
+from logit_lab.study.jobs import Task
 from logit_lab.study.manifest import ArmEntry, Manifest
 from logit_lab.study.plan import Arm, digest
 from logit_lab.study.results import Results
 
 
 def carry_out(
-    plan: Sequence[Arm], design: Design, executor: Threads, folder: Folder | None, done: Callable[[int], None]
+    plan: Sequence[Arm], conditions: Conditions, executor: Threads, folder: Folder | None, done: Callable[[int], None]
 ) -> Results:
     """Return the results of `plan`. With a folder, work is saved there as it is done, and taken from there."""
     began, environment = time.perf_counter(), executor.environment()
-    entries = [_entry(arm, design) for arm in plan]
+    entries = [_entry(arm, conditions) for arm in plan]
     shelves = [Shelf(arm.starts) for arm in plan]
     queues: list[list[tuple[int, Task]]] = []
     # With many arms, each worker can have its own.
@@ -34,7 +34,9 @@ def carry_out(
     for k, (arm, entry) in enumerate(zip(plan, entries, strict=True)):
         solver, objectives = arm.contestant.solver, arm.setting.objectives
         try:
-            job = arm.setting.job(solver, design.stop, executor.lanes(solver, objectives, arm.starts.points.shape[1]))
+            job = arm.setting.job(
+                solver, conditions.stop, executor.lanes(solver, objectives, arm.starts.points.shape[1])
+            )
             key = folder and digest(arm.identity(job), environment.identity)[:24]
         except Exception as error:
             entry.error = _describe(error)
@@ -59,8 +61,8 @@ def carry_out(
     if all(entry.error for entry in entries):
         raise InputError(f"{entries[0].label} raised {entries[0].error}")
 
-    problems, runs, traces = assembly.join(plan, entries, shelves, design.stop.tolerance)
-    experiment, inputs = _experiment(plan, design)
+    problems, runs, traces = assembly.join(plan, entries, shelves, conditions.stop.tolerance)
+    experiment, inputs = _experiment(plan, conditions)
     manifest = Manifest(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         experiment=experiment,
@@ -84,19 +86,19 @@ def _describe(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
 
 
-def _entry(arm: Arm, design: Design) -> ArmEntry:
+def _entry(arm: Arm, conditions: Conditions) -> ArmEntry:
     label, solver, text = arm.contestant
     options = {**vars(solver), **getattr(solver, "numbers", {})}
     return ArmEntry(
         problem=arm.setting.problem.name,
         solver=label,
-        levels={key: getattr(arm.setting.causes, key) for key in design.vary.factors},
+        levels={key: getattr(arm.setting.causes, key) for key in conditions.vary.factors},
         solver_text=text,
         options={name: value for name, value in options.items() if isinstance(value, int | float | str)},
     )
 
 
-def _experiment(plan: Sequence[Arm], design: Design) -> tuple[dict[str, Any], dict[str, Any]]:
+def _experiment(plan: Sequence[Arm], conditions: Conditions) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return a config that runs the plan again from a results folder, and the tables that it names there."""
     inputs: dict[str, Any] = {}
     problems = []
@@ -105,17 +107,17 @@ def _experiment(plan: Sequence[Arm], design: Design) -> tuple[dict[str, Any], di
         if problem.table is not None:
             problems[-1]["data"] = f"data/problem-{number}.parquet"
             inputs[problems[-1]["data"]] = problem.table
-    starts = design.starts.filled_in()
-    if design.starts.kind == "file":
+    starts = conditions.starts.filled_in()
+    if conditions.starts.kind == "file":
         starts["file"] = "data/starts.npy"
         inputs[starts["file"]] = plan[0].starts.points
     solvers = {label: text or label for label, _, text in (arm.contestant for arm in plan)}
-    varied = {*design.vary.factors, *(["step"] if "finite" in design.vary.derivatives else [])}
+    varied = {*conditions.vary.factors, *(["step"] if "finite" in conditions.vary.derivatives else [])}
     return {
-        "title": design.title,
+        "title": conditions.title,
         "solvers": [text if text == label else {"name": text, "label": label} for label, text in solvers.items()],
         "problems": problems,
         "starts": starts,
-        "stop": design.stop.model_dump(),
-        "vary": design.vary.model_dump(include=varied),
+        "stop": conditions.stop.model_dump(),
+        "vary": conditions.vary.model_dump(include=varied),
     }, inputs

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from logit_lab.data.design import Recipe, build_design
-from logit_lab.data.tables import load_table
+from logit_lab.data.reading.tables import load_table
 
 HERE = Path(__file__).parent
 TABLE = load_table(HERE / "made_up.csv")

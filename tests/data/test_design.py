@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from logit_lab.data.bundled import BUNDLED
 from logit_lab.data.design import build_design
-from logit_lab.data.tables import load_table
+from logit_lab.data.reading.bundled import BUNDLED
+from logit_lab.data.reading.tables import load_table
 from logit_lab.errors import InputError
 
 SMALL = {

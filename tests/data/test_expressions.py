@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from logit_lab.data.expressions import evaluate, names
-from logit_lab.data.grammar import deparse, parse_expression, parse_formula
+from logit_lab.data.formulas.expressions import evaluate, names
+from logit_lab.data.formulas.grammar import deparse, parse_expression, parse_formula
 from logit_lab.errors import InputError
 
 

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logit_lab.data.design import build_design
-from logit_lab.data.expressions import FUNCTIONS, evaluate
-from logit_lab.data.functions import MODEL_FUNCTIONS
-from logit_lab.data.grammar import deparse, parse_expression, parse_formula
-from logit_lab.data.tables import load_table
+from logit_lab.data.formulas.expressions import FUNCTIONS, evaluate
+from logit_lab.data.formulas.functions import MODEL_FUNCTIONS
+from logit_lab.data.formulas.grammar import deparse, parse_expression, parse_formula
+from logit_lab.data.reading.tables import load_table
 from logit_lab.errors import InputError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=250)

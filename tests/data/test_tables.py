@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from logit_lab.data import files
 from logit_lab.data.design import build_design
-from logit_lab.data.tables import load_table
+from logit_lab.data.reading import files
+from logit_lab.data.reading.tables import load_table
 from logit_lab.errors import InputError
 
 CLEAN = "x,d,g,y\n1.5,1.021,Köln,yes\n-2.25,1.017,Lyon,no\n3,1.008,Köln,no\n0.5,1.011,Lyon,yes\n"

@@ -87,12 +87,14 @@ def test_a_ridge_fit_has_the_closed_form_and_its_effective_degrees_of_freedom(ma
     assert_allclose(fit.covariance, variance * inverse, rtol=1e-9)
 
 
-def test_a_large_fit_and_its_profile_agree_with_the_same_data_grouped():
+# The first is fitted on one core, and the second shares its passes among threads.
+@pytest.mark.parametrize(("n", "ridge"), [(70_000, 0), (300_000, 50)])
+def test_a_large_fit_and_its_profile_agree_with_the_same_data_grouped(n, ridge):
     rng = np.random.default_rng(3)
-    X = rng.integers(0, 2, (70_000, 7))
+    X = rng.integers(0, 2, (n, 7))
     rows = pl.DataFrame(X).with_columns(y=rng.random(len(X)) < expit(X @ np.linspace(-1, 1, 7) - 3))
     groups = rows.group_by(pl.exclude("y")).agg(s=pl.col("y").sum(), f=(~pl.col("y")).sum())
-    large, small = ll.fit("y ~ .", rows), ll.fit("cbind(s, f) ~ .", groups)
+    large, small = ll.fit("y ~ .", rows, ridge=ridge), ll.fit("cbind(s, f) ~ .", groups, ridge=ridge)
     assert_allclose(large.coef, small.coef, atol=1e-9)
     assert_allclose(large.se, small.se, rtol=1e-5)
     assert_allclose(large.confint(), small.confint(), atol=1e-6)

@@ -27,7 +27,9 @@ def test_the_chain_rule_equals_autodiff_of_the_whole_sum(family, k, p, shape, la
     def whole(beta):
         return jax.vmap(family.loss)(X @ beta.reshape(k, p).T + offset[:, None], y).sum() + beta @ S @ beta / 2
 
-    got = evaluate(Linear(to_rows(X, y, offset, shape, np.eye(X.shape[1])).for_many_lanes(), S, family), points, ALL, lanes)
+    got = evaluate(
+        Linear(to_rows(X, y, offset, shape, np.eye(X.shape[1])).for_many_lanes(), S, family), points, ALL, lanes
+    )
     with jax.enable_x64(True):
         want = jax.jit(jax.vmap(lambda b: (whole(b), jax.grad(whole)(b), jax.hessian(whole)(b))))(points)
     for mine, theirs in zip(got[1:], want, strict=True):
@@ -50,3 +52,17 @@ def test_affine_coordinates_follow_the_chain_rule():
     got = evaluate(Affine(Function(quartic), T, origin), np.array([[z]]), ALL)
     polynomial = np.polynomial.Polynomial([0, 2]) ** 4 + np.polynomial.Polynomial([1, 1]) ** 4 + [0, 2, 2]
     assert [part.item() for part in got[1:]] == pytest.approx([polynomial.deriv(n)(z) for n in range(3)])
+
+
+@pytest.mark.parametrize("count", [2, 8])
+def test_shares_add_up_to_the_whole_even_where_some_get_no_rows(count):
+    random = np.random.default_rng(1)
+    X, y = random.normal(size=(85, 3)), random.integers(0, 3, (85, 2)) * 1.0
+    model = Linear(to_rows(X, y, None, (11, 8), np.eye(3)), np.diag([0.0, 1, 2]), LINKS["logit"]).sample(1, 3)
+    rows = np.arange(85) // 8 % 3 == 1
+    alone = Linear(to_rows(X[rows], y[rows], None, (1, 32), np.eye(3)), model.penalty, model.family)
+    T, origin, z = random.normal(size=(3, 2)), random.normal(size=3), random.normal(size=(1, 2))
+    parts = [evaluate(share, z, ALL)[1:] for share in Affine(model, T, origin).shares(count)]
+    assert len(parts) == count
+    for got, want in zip(zip(*parts, strict=True), evaluate(Affine(alone, T, origin), z, ALL)[1:], strict=True):
+        np.testing.assert_allclose(sum(got), want, rtol=1e-12)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import logit_lab as ll
-from logit_lab.problem import optimum
+from logit_lab.problem.linear import optimum
 from logit_lab.problem.refine import refine
 
 RNG = np.random.default_rng(1)

@@ -3,7 +3,7 @@ import pytest
 
 from logit_lab import InputError
 from logit_lab.data.design import build_design
-from logit_lab.data.tables import load_table
+from logit_lab.data.reading.tables import load_table
 from logit_lab.problem.response import code_response
 from logit_lab.problem.settings import ModelOptions
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import logit_lab as ll
 from logit_lab.problem.simulate import Simulation
-from logit_lab.report.pens import MOST_PER_PANEL, assign_pens
+from logit_lab.report.studies.pens import MOST_PER_PANEL, assign_pens
 from logit_lab.report.wording import number, percent
 
 NASTY = "=1+<b>$x^$ & [red]_50%"

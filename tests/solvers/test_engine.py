@@ -11,11 +11,13 @@ from polars.testing import assert_frame_equal
 
 import logit_lab as ll
 from logit_lab.likelihood.objective import Function
-from logit_lab.solvers.batch import lane_count
+from logit_lab.solvers.batch import Runner, lane_count
 from logit_lab.solvers.bfgs import BFGS
+from logit_lab.solvers.engine import Rule
 from logit_lab.solvers.newton import DampedNewton
 
 WDBC = ll.Problem.from_formula("diagnosis ~ .", "wdbc")
+TINY = ll.Problem.from_config(simulate={"rows": 50, "columns": 6})
 
 
 @pytest.fixture
@@ -31,11 +33,22 @@ def compilations():
     jax.monitoring.unregister_event_duration_listener(listen)
 
 
-def test_a_run_is_bit_identical_in_any_order_and_company():
-    whole = ll.sweep(WDBC, ["bfgs"], 1500, max_evals=60).runs
+@pytest.mark.parametrize(("problem", "solver", "lanes"), [(WDBC, "bfgs", 64), (TINY, "lbfgs", 256)])
+def test_a_run_is_bit_identical_in_any_order_and_company(problem, solver, lanes):
+    study = ll.sweep(problem, [solver], 1500, max_evals=60)
+    assert study.manifest["arms"][0]["lanes"] == lanes
+    whole = study.runs
     some = np.random.default_rng(0).permutation(1500)[:77]
-    again = ll.sweep(WDBC, ["bfgs"], np.array(whole["beta0"].to_list())[some], max_evals=60).runs
+    again = ll.sweep(problem, [solver], np.array(whole["beta0"].to_list())[some], max_evals=60).runs
     assert_frame_equal(whole[some].drop("run", "start"), again.drop("run", "start"), check_exact=True)
+
+
+def test_every_start_ends_once_when_the_queue_is_refilled_many_times():
+    problem = ll.Problem.from_config(function="quadratic")
+    starts = np.random.default_rng(0).normal(size=(3001, 2))
+    ends = Runner(DampedNewton(), problem.model.stable(), 2, lanes=4).run(starts, Rule(max_evals=1)).ends
+    assert ends.record.start.tolist() == list(range(3001))
+    assert (ends.points == starts).all()
 
 
 def test_an_overflow_in_one_lane_touches_no_other():

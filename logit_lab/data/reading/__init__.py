@@ -1,0 +1,1 @@
+"""From a file, a frame or a bundled name to a table."""

@@ -1,0 +1,1 @@
+"""Models with linear predictors: their optimum, separation and smoothing parameters."""

@@ -1,0 +1,176 @@
+"""Regression models: a design, a family and a penalty."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from logit_lab.arrays import Floats
+from logit_lab.data.design import Design
+from logit_lab.errors import InputError, listing
+from logit_lab.likelihood.families import LOGIT, NAIVE_LOGIT
+from logit_lab.likelihood.firth import Firth
+from logit_lab.likelihood.linear import Linear
+from logit_lab.likelihood.objective import Objective
+from logit_lab.likelihood.rows import sweep_shape, to_rows
+from logit_lab.problem.basis import Basis, find_basis, for_each_predictor
+from logit_lab.problem.linear.optimum import Optimum, Specification, find_optimum
+from logit_lab.problem.model import Likelihood, Model, Reference, Scaling
+from logit_lab.problem.response import code_response
+from logit_lab.problem.settings import ModelOptions
+from logit_lab.solvers.compiling import on_device
+
+#: The largest second derivative of a row's loss per trial, where there is one.
+CURVATURE_BOUNDS = {"logit": 0.25, "probit": 1.0, "multinomial": 0.5, "gaussian": 1.0}
+#: Up to this many entries, a sweep keeps a second copy of the design for faster products.
+SMALL_DESIGN = 2**25
+
+
+class Regression(Model):
+    """A generalised linear model, or a multinomial one."""
+
+    def __init__(self, spec: Specification, columns: tuple[str, ...], options: ModelOptions) -> None:
+        self.spec, self.columns, self.options = spec, columns, options
+        coded = spec.coded
+        multinomial = coded.kind == "multinomial"
+        self.terms = tuple(f"{k}:{name}" for k in coded.classes[1:] for name in columns) if multinomial else columns
+        #: The link of a binomial model, or else the family.
+        self.form = options.link if coded.kind == "binomial" else coded.kind
+        self.unit = {"gaussian": "standard deviations", "probit": "probits", "cloglog": "link units"}.get(
+            self.form, "logits"
+        )
+        self.convex = not spec.firth
+
+    @classmethod
+    def from_design(cls, design: Design, options: ModelOptions) -> "Regression":
+        """Return the model of `design`, with any ridge penalty but none yet for its smooths."""
+        if not design.columns:
+            raise InputError("the model has no coefficients. Keep the intercept, or add a term.")
+        coded = code_response(design.response, design.weights, options)
+        ridge = np.full(len(design.columns), options.ridge)
+        ridge[: design.intercept] = 0
+        penalty = np.diag(ridge) if ridge.any() else None
+        return cls(
+            Specification(design.X, coded, design.intercept, design.offset, penalty, options.firth),
+            design.columns,
+            options,
+        )
+
+    @cached_property
+    def optimum(self) -> Optimum:
+        """The optimum, or its limit under separation."""
+        start = self.options.start
+        if start is not None and (isinstance(start, dict) or len(start) != len(self.terms)):
+            raise InputError(f"start must list {len(self.terms)} numbers, one for each of {listing(self.terms)}.")
+        return find_optimum(self.spec, None if start is None else np.array(start))
+
+    @property
+    def aliased(self) -> list[int]:
+        """The places in `terms` of the columns that earlier ones make redundant."""
+        kept = set(self.optimum.basis.kept.tolist())
+        return [j for j in range(len(self.terms)) if j % len(self.columns) not in kept]
+
+    @cached_property
+    def _basis(self) -> Basis:
+        """The basis that distances use. Unlike the optimum's, it has all rows at their weights, and no penalty."""
+        spec = self.spec
+        return find_basis(spec.X, spec.coded.trials, spec.intercept)
+
+    def _each_predictor(self, matrix: Floats) -> Floats:
+        return for_each_predictor(matrix, self.spec.coded.predictors)
+
+    def describe(self) -> str:
+        """Name the family, the penalty and the event."""
+        spec, coded = self.spec, self.spec.coded
+        name = {"logit": "logistic", "gaussian": "least-squares"}.get(self.form, self.form)
+        penalty = "Firth's " if spec.firth else "" if spec.penalty is None else "penalised "
+        event = f', with "{coded.classes[1]}" as the event' if coded.kind == "binomial" and coded.classes else ""
+        return f"{penalty}{name} regression on {len(spec.X):,} rows{event}"
+
+    def settle(self) -> Reference:
+        """Settle rank and separation, and measure distance by the linear predictor."""
+        optimum, coded = self.optimum, self.spec.coded
+        variance = 1.0
+        if coded.kind == "gaussian":
+            variance = float(np.cov(coded.y[:, 0], aweights=coded.trials, ddof=0)) or 1.0
+        stretch = np.sqrt(variance * coded.predictors)
+        R, T = self._each_predictor(self._basis.R) / stretch, self._each_predictor(self._basis.T) * stretch
+        notes = []
+        if aliased := self.aliased:
+            notes.append(
+                f"Earlier columns make {listing(self.terms[j] for j in aliased)} redundant. The solvers get every "
+                "column, so the Hessian is singular everywhere and the optimum shown is one of many."
+            )
+        if separation := optimum.separation:
+            how = "completely" if separation.complete else "quasi-completely"
+            notes.append(
+                f"No finite optimum exists: the classes are {how} separated, "
+                f"and {listing(self.terms[j] for j in separation.infinite)} can grow without bound."
+            )
+            return Reference("none", optimum.value, np.zeros(len(T)), R, T, variance, tuple(notes))
+        return Reference("exists", optimum.value, optimum.beta, R, T, variance, tuple(notes))
+
+    def stable(self) -> Objective:
+        """Return the objective on the columns as given."""
+        return self._stable
+
+    @cached_property
+    def _stable(self) -> Objective:
+        return self._build(np.eye(len(self.columns)))
+
+    def objective(self, likelihood: Likelihood = "stable", T: Floats | None = None) -> Objective:
+        """Return the objective on the columns `X T`, as a user who rescales the data would have it."""
+        if likelihood == "naive" and (self.spec.coded.family != LOGIT or self.spec.firth):
+            return super().objective(likelihood)
+        p = len(self.columns)
+        objective = self.stable() if T is None else self._build(T[:p, :p])
+        return (
+            replace(objective, family=NAIVE_LOGIT)
+            if likelihood == "naive" and isinstance(objective, Linear)
+            else objective
+        )
+
+    def _build(self, T: Floats) -> Objective:
+        spec = self.spec
+        rows = to_rows(spec.X, spec.coded.y, spec.offset, sweep_shape(len(spec.X)), T)
+        model = Linear(
+            rows.for_many_lanes() if spec.X.size <= SMALL_DESIGN else rows, spec.penalty_in(T), spec.coded.family
+        )
+        if not spec.firth:
+            return on_device(model)
+        if self.aliased:
+            redundant = listing(self.terms[j] for j in self.aliased)
+            raise InputError(f"Firth's penalty is infinite with redundant columns. Remove {redundant}.")
+        # As in the reference value, the determinant is taken in orthonormal coordinates.
+        return on_device(Firth(model, np.linalg.slogdet(self.optimum.basis.R @ T)[1]))
+
+    def scaling(self, kind: Scaling) -> Floats:
+        """Return `T` for columns of mean 0 (beside an intercept) and variance 1, or also uncorrelated."""
+        basis, centred = self._basis, int(self.spec.intercept)
+        spread = np.linalg.norm(basis.R[centred:], axis=0)
+        T = np.diag(1 / np.where(spread > 1e-11 * np.linalg.norm(basis.R, axis=0), spread, 1))
+        if centred:
+            T[0, 1:] = -basis.R[0, 1:] / basis.R[0, 0] * np.diag(T)[1:]
+        if kind == "whitened":
+            T[:, basis.kept] = basis.T
+        return self._each_predictor(T)
+
+    def smoothness(self, T: Floats | None = None) -> float:
+        """Return the bound from the row loss's largest curvature and the design's largest singular value."""
+        if self.form not in CURVATURE_BOUNDS or self.spec.firth:
+            return super().smoothness(T)
+        p = len(self.columns)
+        T = np.eye(p) if T is None else T[:p, :p]
+        root = self._basis.R @ T
+        # Boehning's bound for a multinomial row is 1/2.
+        bound = CURVATURE_BOUNDS[self.form] * self.spec.coded.trials.sum() * root.T @ root
+        return float(
+            np.linalg.eigvalsh(bound if self.spec.penalty is None else bound + T.T @ self.spec.penalty @ T)[-1]
+        )
+
+    def least_squares(self) -> Floats:
+        """Return the regression of the response, as proportions or values, on the columns."""
+        spec, coded = self.spec, self.spec.coded
+        weighted = coded.y[:, :1] * coded.y[:, 1:] if coded.kind == "gaussian" else coded.counts[:, 1:]
+        z = self._basis.columns(np.asarray(spec.X)).T @ weighted / coded.trials.sum()
+        return np.asarray((self._basis.T @ z).T.ravel())

@@ -1,0 +1,1 @@
+"""Models with named parameters: curves, and the logistic distribution."""

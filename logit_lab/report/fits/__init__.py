@@ -1,0 +1,1 @@
+"""The summary, pictures and predictions of one fitted model."""
