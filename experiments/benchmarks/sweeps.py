@@ -9,6 +9,7 @@ from sklearn.datasets import load_breast_cancer
 
 import logit_lab as ll
 from logit_lab.problem.simulate import Simulation
+from logit_lab.problem.threads import one_blas_thread
 
 #: Rows and columns, with the intercept. The engine was tuned on the first three alone.
 SHAPES = ["70x8", "600x12", "2000x20", "wdbc", "300x30", "5000x6", "20000x50"]
@@ -56,7 +57,9 @@ class Race:
         began = time.perf_counter()
         ends = peer(self.X, self.y, self.starts[:count], tolerance)
         seconds = time.perf_counter() - began
-        values = np.logaddexp(0, (1 - 2 * self.y) * (ends @ self.X.T)).sum(axis=1)
+        # BLAS's threads would go on spinning into the next contestant's time.
+        with one_blas_thread():
+            values = np.logaddexp(0, (1 - 2 * self.y) * (ends @ self.X.T)).sum(axis=1)
         return seconds, int((values / self.best - 1 <= 1e-8).sum())
 
 
@@ -117,6 +120,7 @@ def race(shape, solvers):
         yield {
             "shape": shape,
             "solver": solver,
+            "gtol": gtol,
             "ours": mine,
             "default": default,
             "peer": fastest,

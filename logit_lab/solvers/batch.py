@@ -111,8 +111,12 @@ def _lane_shapes(outline: Outline, dim: int, dtype: str) -> Lane:
 
 @lru_cache(maxsize=16)
 def _idle_lanes(outline: Outline, lanes: int, dim: int, dtype: str) -> Lane:
-    shapes = _lane_shapes(outline, dim, dtype)
-    return Lane(*on_device(jax.tree.map(lambda leaf: np.full((*leaf.shape, lanes), -1).astype(leaf.dtype), shapes)))
+    def idle(leaf: Any) -> Any:
+        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            return jax.numpy.zeros((*leaf.shape, lanes), leaf.dtype)
+        return np.full((*leaf.shape, lanes), -1).astype(leaf.dtype)
+
+    return Lane(*on_device(jax.tree.map(idle, _lane_shapes(outline, dim, dtype))))
 
 
 def evaluate(objective: Objective, points: Floats, needs: tuple[Need, ...], lanes: int = 1) -> Evaluation:

@@ -80,7 +80,7 @@ def factories() -> dict[str, Callable[..., Any]]:
         name: member
         for module in (optax.contrib, optax)
         for name, member in inspect.getmembers(module, inspect.isfunction)
-        if not name.startswith("scale_by")
+        if not name.startswith(("_", "scale_by"))
         and any(option.endswith("learning_rate") for option in inspect.signature(member).parameters)
     }
 

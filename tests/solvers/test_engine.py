@@ -107,6 +107,23 @@ class LapackNewton(ll.Solver):
         return ll.Step(state, True, trial.point - jnp.linalg.solve(trial.hessian, trial.gradient))
 
 
+@dataclass(frozen=True)
+class RandomWalk(ll.Solver):
+    def init(self, start):
+        return jax.random.key(7)
+
+    def step(self, key, trial):
+        key, now = jax.random.split(key)
+        return ll.Step(key, True, trial.point + jax.random.normal(now, trial.point.shape, jnp.float32))
+
+
+def test_a_solver_may_keep_a_random_key_which_every_run_gets_afresh():
+    starts = np.random.default_rng(0).normal(size=(200, 2))
+    runs = ll.sweep(ll.Problem.from_config(function="quadratic"), [RandomWalk()], starts, max_evals=2).runs
+    step = jax.random.normal(jax.random.split(jax.random.key(7))[1], (2,))
+    np.testing.assert_allclose(runs["beta"].to_list(), starts + np.asarray(step), atol=1e-6)
+
+
 def test_a_solver_that_calls_lapack_runs_on_all_threads_without_deadlock():
     problem = ll.Problem.from_config(simulate={"rows": 300, "columns": 24})
     assert ll.sweep(problem, [LapackNewton()], 3000, distance=(0.1, 0.5)).summary["solved"].item() == 3000
