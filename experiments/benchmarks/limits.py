@@ -25,6 +25,7 @@ def on_this_core():
     import numpy as np
     from sweeps import Race
 
+    from logit_lab.likelihood.special import exp_negative
     from logit_lab.solvers.batch import Runner, lane_count
     from logit_lab.solvers.bfgs import BFGS
     from logit_lab.solvers.compiling import call, on_device
@@ -32,7 +33,7 @@ def on_this_core():
     from logit_lab.solvers.newton import DampedNewton
 
     def exponentials(x):
-        return jax.lax.fori_loop(0, 2000, lambda _, x: jnp.exp(-x), x)
+        return jax.lax.fori_loop(0, 2000, lambda _, x: exp_negative(-x), x)
 
     def evaluations(objective, points, *, needs, count):
         def again(_, points):

@@ -108,19 +108,19 @@ def race(shape, solvers):
         ]
         if not fixed:
             finalists.append((seconds / 2, "default", ours, 1e-6, 512))
-        times = {}
-        # In turns, so that a busy moment falls on all alike.
-        for _ in range(REPEATS):
-            for seconds, name, run, tolerance, least in finalists:
-                count = int(min(2**14, max(least, 2 ** np.ceil(np.log2(SECONDS / seconds)))))
+        times = {name: seconds for seconds, name, *_ in finalists}
+        # In turns, so that a busy moment falls on all alike. The first turn only finds how many starts each needs.
+        for turn in range(1 + REPEATS):
+            for _, name, run, tolerance, least in finalists:
+                count = int(min(2**14, max(least, 2 ** np.ceil(np.log2(SECONDS / times[name])))))
                 elapsed, solved = run(count, tolerance)
-                times[name] = min(times.get(name, np.inf), elapsed / (count if fixed else max(solved, 1e-9)))
+                seconds = elapsed / (count if fixed else max(solved, 1e-9))
+                times[name] = min(times[name], seconds) if turn > 1 else seconds
         mine, default = times.pop("logit-lab"), times.pop("default", None)
         fastest = min(times, key=times.get)
         yield {
             "shape": shape,
             "solver": solver,
-            "gtol": gtol,
             "ours": mine,
             "default": default,
             "peer": fastest,
