@@ -16,12 +16,13 @@ _LATEX = {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
+    "∞": r"$\infty$",
 }
 
 
 def latex(text: str) -> str:
     """Return `text` for LaTeX."""
-    return re.sub(r"[\\~^<>|\[\]*&%$#_{}]", lambda found: _LATEX.get(found[0], "\\" + found[0]), printable(text))
+    return re.sub(r"[\\~^<>|\[\]*&%$#_{}∞]", lambda found: _LATEX.get(found[0], "\\" + found[0]), printable(text))
 
 
 def markdown(text: str) -> str:

@@ -18,7 +18,7 @@ Outline = tuple[Any, tuple[tuple[int, ...], ...]]
 #: The starts that wait in one call, for each lane.
 QUEUE_DEPTH = 32
 #: The size of a batch's matrices, of its log and of a processor's last cache, in numbers.
-MATRIX_ROOM, LOG_ROOM, CACHE = 2**23, 2**19, 2**20
+MATRIX_ROOM, LOG_ROOM, CACHE = 2**22, 2**19, 2**20
 #: The data values that one call may read: a second or so, which keeps Ctrl-C prompt.
 CALL_WORK = 2**32
 
@@ -32,7 +32,7 @@ def lane_count(solver: Solver, objective: Objective, dim: int) -> int:
         widest = 256 if 0 < size <= 2**11 - state else 64 if size <= 2**22 else 16
         widest, room = min(widest, max(8, CACHE // state)), MATRIX_ROOM
     else:
-        widest, room = (4096 if size <= 2**18 else 256), 32 * MATRIX_ROOM
+        widest, room = (4096 if size <= 2**18 else 256), 64 * MATRIX_ROOM
     most = min(widest, room // (state + dim**2 * solver.reads_curvature))
     return 1 << max(0, int(most).bit_length() - 1)
 

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 import logit_lab as ll
 from logit_lab.problem.simulate import Simulation
 from logit_lab.report.studies.pens import MOST_PER_PANEL, assign_pens
+from logit_lab.report.tables import TextTable
 from logit_lab.report.wording import number, percent
 
 NASTY = "=1+<b>$x^$ & [red]_50%"
@@ -117,3 +118,7 @@ def test_rounding_never_hides_a_failure():
         "∞",
         "-",
     ]
+
+
+def test_our_own_symbols_reach_latex_as_ascii():
+    assert TextTable(["cost"], [[number(float("inf"))]], "r").latex().splitlines()[4] == r"$\infty$ \\"
