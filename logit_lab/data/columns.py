@@ -21,10 +21,12 @@ class Columns:
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> Floats:
-        """Return a range, list or mask of rows and, after a comma, of columns."""
+        """Return a range, list or mask of rows and, after a comma, of columns. One column alone is not copied."""
         rows, places = key if isinstance(key, tuple) else (key, slice(None))
-        chosen = [self._columns[j] for j in np.arange(self.shape[1])[places].tolist()]
-        parts = [source[rows if isinstance(kept, slice) else kept[rows]] for source, kept in chosen]
+        if isinstance(places, int):
+            source, kept = self._columns[places]
+            return np.asarray(source[rows if isinstance(kept, slice) else kept[rows]])
+        parts = [self[rows, j] for j in np.arange(self.shape[1])[places].tolist()]
         # One call, which lets other threads run for the whole copy.
         return np.concatenate(parts).reshape(len(parts), -1).T
 

@@ -29,6 +29,8 @@ class Linear(Objective):
     rows: Rows
     penalty: Any
     family: Family = static()
+    #: If given, `X` is the rows' design times this square matrix, which is cheaper to apply to `beta`.
+    turn: Any = None
 
     def information(self, point: Vector) -> Matrix:
         """Return the expected information."""
@@ -53,11 +55,13 @@ class Linear(Objective):
         lanes, p = len(points), self.rows.Xt.shape[1]
         # Lanes go last, so that the row-wise work runs along contiguous memory.
         beta = points.reshape(lanes, -1, p).transpose(2, 1, 0)
+        beta = beta if self.turn is None else _product(self.turn, beta)
         value, gradient, hessian = self.rows.total(lambda block: self._sum_block(block, beta, needs))
         if gradient is not None:
-            gradient = gradient.transpose(2, 1, 0).reshape(points.shape)
+            gradient = self._back(gradient).transpose(2, 1, 0).reshape(points.shape)
         if hessian is not None:
-            hessian = _unpack(hessian, p).transpose(4, 2, 0, 3, 1).reshape(lanes, points.shape[1], -1)
+            hessian = self._back(self._back(_unpack(hessian, p)).swapaxes(0, 1))
+            hessian = hessian.transpose(4, 2, 1, 3, 0).reshape(lanes, points.shape[1], -1)
         if self.penalty is None:
             return Evaluation(points, value, gradient, hessian)
         pull = points @ self.penalty
@@ -67,6 +71,9 @@ class Linear(Objective):
             None if gradient is None else gradient + pull,
             None if hessian is None else hessian + self.penalty,
         )
+
+    def _back(self, derivative: Float[Array, "p ..."]) -> Float[Array, "p ..."]:
+        return derivative if self.turn is None else _product(self.turn.T, derivative)
 
     def _sum_block(self, block: Rows, beta: Float[Array, "p k lanes"], needs: Needs) -> Any:
         X = block.Xt.T if block.X is None else block.X

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -84,24 +85,38 @@ def to_rows(
     shift: Callable[[Floats], Floats] = np.asarray,
 ) -> Rows:
     """Return the data in blocks of `shape`, with the design `shift(X) T` made a few rows at a time."""
-    (blocks, m), n = shape, len(X)
-    Xt = _aligned((blocks, T.shape[1], m))
-    Xt[n // m :] = 0
-    step = max(1, CELLS_AT_ONCE // (m * len(T)))
 
-    def fill(first: int) -> None:
-        part = shift(X[first * m : (first + step) * m]).T
-        whole, rest = divmod(part.shape[1], m)
-        np.matmul(T.T, part[:, : whole * m].reshape(len(T), whole, m).swapaxes(0, 1), out=Xt[first : first + whole])
-        Xt[first + whole : first + whole + 1, :, :rest] = T.T @ part[:, whole * m :]
+    def write(rows: slice, blocks: Floats) -> None:
+        part = shift(X[rows]).T.reshape(len(T), len(blocks), -1)
+        np.matmul(T.T, part.swapaxes(0, 1), out=blocks)
 
-    on_all_cores(fill, range(0, -(-n // m), step))
-    return Rows(
-        Xt,
-        in_blocks(y, shape),
-        None if offset is None else in_blocks(offset, shape),
-        in_blocks(np.broadcast_to(1.0, n), shape),
-    )
+    return _cut(write, T.shape[1], CELLS_AT_ONCE, y, offset, shape)
+
+
+def to_centred_rows(X: Floats, y: Floats, offset: Floats | None, shape: tuple[int, int], centre: Floats) -> Rows:
+    """Return the data in blocks of `shape`, with the design `X - centre`. That takes one pass and no product."""
+
+    def write(rows: slice, blocks: Floats) -> None:
+        for j, middle in enumerate(centre):
+            np.subtract(X[rows, j].reshape(len(blocks), -1), middle, out=blocks[:, j])
+
+    # No part is held, so long stretches of a column are best, as long as two cores get one.
+    return _cut(write, len(centre), min(16 * CELLS_AT_ONCE, X.size // 2 + BLOCK * len(centre)), y, offset, shape)
+
+
+def _cut(
+    write: Callable[[slice, Floats], None], p: int, cells: int, y: Floats, offset: Floats | None, shape: tuple[int, int]
+) -> Rows:
+    """Return the rows of `p` columns that `write` fills in, about `cells` entries at a time."""
+    (blocks, m), n = shape, len(y)
+    Xt, whole, step = _aligned((blocks, p, m)), n // m, max(1, cells // (m * p))
+    Xt[whole:] = 0
+    if n % m:
+        write(slice(whole * m, n), Xt[whole : whole + 1, :, : n % m])
+    edges = [*range(0, whole, step), whole]
+    on_all_cores(lambda ends: write(slice(ends[0] * m, ends[1] * m), Xt[slice(*ends)]), list(pairwise(edges)))
+    present = in_blocks(np.broadcast_to(1.0, n), shape)
+    return Rows(Xt, in_blocks(y, shape), None if offset is None else in_blocks(offset, shape), present)
 
 
 def in_blocks(values: Floats, shape: tuple[int, int]) -> Floats:

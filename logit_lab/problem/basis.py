@@ -58,6 +58,13 @@ class Basis:
     #: The rounding error of an entry of `columns`.
     noise: float
 
+    @property
+    def is_mild(self) -> bool:
+        """Whether sums over the centred columns can be turned into this basis afterwards, at a loss of few digits."""
+        T = self.shifted_T
+        square = T.shape[0] == T.shape[1] and not len(self.shift.groups)
+        return bool(square and self.noise < 1e-14 and np.abs(np.diag(T)).min() > 1e-50 and np.abs(T).max() < 1e50)
+
     def columns(self, X: Floats) -> Floats:
         """Return `X T`."""
         return np.asarray((self.shifted_T.T @ self.shift(X).T).T)

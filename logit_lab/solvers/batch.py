@@ -112,7 +112,7 @@ def _lane_shapes(outline: Outline, dim: int, dtype: str) -> Lane:
 @lru_cache(maxsize=16)
 def _idle_lanes(outline: Outline, lanes: int, dim: int, dtype: str) -> Lane:
     def idle(leaf: Any) -> Any:
-        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        if jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key):
             return jax.numpy.zeros((*leaf.shape, lanes), leaf.dtype)
         return np.full((*leaf.shape, lanes), -1).astype(leaf.dtype)
 

@@ -227,7 +227,7 @@ def test_a_long_text_column_is_coded_like_a_short_one():
 
 def test_a_design_needs_neither_jax_nor_pandas():
     code = (
-        "import sys; from logit_lab.data import design, tables; "
+        "import sys; from logit_lab.data import design; from logit_lab.data.reading import tables; "
         "design.build_design('species ~ .', tables.load_table('iris')); "
         "assert not {'jax', 'pandas', 'pyarrow', 'scipy'} & set(sys.modules)"
     )

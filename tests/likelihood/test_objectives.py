@@ -7,7 +7,7 @@ from logit_lab.likelihood.altered import Affine, FiniteDifferences
 from logit_lab.likelihood.families import LINKS, MULTINOMIAL
 from logit_lab.likelihood.linear import Linear
 from logit_lab.likelihood.objective import Function
-from logit_lab.likelihood.rows import to_rows
+from logit_lab.likelihood.rows import to_centred_rows, to_rows
 from logit_lab.solvers.batch import evaluate
 
 ALL = ("value", "gradient", "hessian")
@@ -34,6 +34,16 @@ def test_the_chain_rule_equals_autodiff_of_the_whole_sum(family, k, p, shape, la
         want = jax.jit(jax.vmap(lambda b: (whole(b), jax.grad(whole)(b), jax.hessian(whole)(b))))(points)
     for mine, theirs in zip(got[1:], want, strict=True):
         np.testing.assert_allclose(mine, theirs, rtol=1e-11, atol=1e-11)
+
+
+def test_turning_the_coefficients_equals_turning_the_design():
+    random = np.random.default_rng(2)
+    X, T, centre = random.normal(size=(45, 3)), random.normal(size=(3, 3)), random.normal(size=3)
+    y, points = np.hstack([random.integers(0, 4, (45, 3)), np.zeros((45, 3))]), random.normal(size=(2, 6))
+    late = Linear(to_centred_rows(X, y, None, (4, 16), centre), None, MULTINOMIAL, T)
+    early = Linear(to_rows((X - centre) @ T, y, None, (1, 45), np.eye(3)), None, MULTINOMIAL)
+    for got, want in zip(evaluate(late, points, ALL), evaluate(early, points, ALL), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-11)
 
 
 def quartic(x):

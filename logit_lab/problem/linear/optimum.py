@@ -12,7 +12,7 @@ from logit_lab.likelihood.altered import Affine
 from logit_lab.likelihood.firth import Firth
 from logit_lab.likelihood.linear import Linear
 from logit_lab.likelihood.objective import Objective
-from logit_lab.likelihood.rows import BLOCK, fit_shape, in_blocks, to_rows
+from logit_lab.likelihood.rows import BLOCK, fit_shape, in_blocks, to_centred_rows, to_rows
 from logit_lab.problem.basis import Basis, find_basis, for_each_predictor
 from logit_lab.problem.linear.separation import Separation, find_separation
 from logit_lab.problem.refine import (
@@ -101,8 +101,7 @@ def find_optimum(spec: Specification, start: Floats | None = None) -> Optimum:
     basis = _choose_basis(spec, large)
     if not len(basis.kept):
         raise InputError("every column of the model is zero, so there is nothing to fit.")
-    rows = to_rows(spec.X, coded.y, spec.offset, fit_shape(len(spec.X)), basis.shifted_T, basis.shift)
-    model = Linear(on_device(rows) if large else rows, spec.penalty_in(basis.T), coded.family)
+    model = _in_basis(spec, basis)
     T = for_each_predictor(basis.T, k)
     z = np.zeros(T.shape[1]) if start is None else (start.reshape(k, -1) @ basis.R.T).ravel()
     if start is None and spec.intercept and spec.offset is not None:
@@ -140,8 +139,18 @@ def predictors(model: Linear, z: Floats) -> Floats:
     """Return each row's predictors at `z`, padding included and offset left out."""
     Xt = np.asarray(model.rows.Xt)
     each = z.reshape(-1, Xt.shape[1])
+    each = each if model.turn is None else each @ model.turn.T
     parts = on_all_cores(lambda blocks: (each @ blocks).mT, np.array_split(Xt, 1 + min(Xt.size // LARGE, 7)))
     return np.concatenate(parts).reshape(-1, len(each))
+
+
+def _in_basis(spec: Specification, basis: Basis) -> Linear:
+    """Return the model in the coordinates of `basis`. Large data that are well conditioned need only be centred."""
+    T, data = basis.shifted_T, (spec.X, spec.coded.y, spec.offset, fit_shape(len(spec.X)))
+    plain = spec.large and basis.is_mild
+    rows = to_centred_rows(*data, basis.shift.centre) if plain else to_rows(*data, T, basis.shift)
+    rows = on_device(rows) if spec.large else rows
+    return Linear(rows, spec.penalty_in(basis.T), spec.coded.family, T if plain else None)
 
 
 def _choose_basis(spec: Specification, large: bool) -> Basis:
