@@ -120,14 +120,13 @@ class Refined(NamedTuple):
 
 def refine(objective: Objective, start: Floats, solver: Refining = Refining(), max_evals: int = 500) -> Refined:
     """Return the end of one run from `start`."""
-    runner = _runner(solver, objective, len(start))
-    end = runner.run(start[None], Rule(gtol=-1, max_evals=max_evals)).ends
-    state: Any = runner.lanes.state
-    hessian, step, slope = (
-        np.asarray(leaf)[..., 0] for leaf in (state.memory, state.direction, state.search.origin.slope)
+    lanes = _runner(solver, objective, len(start)).run_one(start, Rule(gtol=-1, max_evals=max_evals))
+    end, state = lanes.record, lanes.state
+    parts = lanes.point, state.memory, state.direction, state.search.origin.slope, end.value, end.stop, end.iteration
+    point, hessian, step, slope, value, stop, iterations = (np.asarray(part)[..., 0] for part in parts)
+    return Refined(
+        point, np.nan if stop == Stop.NON_FINITE else float(value), hessian, step, -float(slope), int(iterations)
     )
-    value = np.nan if end.record.stop[0] == Stop.NON_FINITE else end.record.value[0]
-    return Refined(end.points[0], float(value), hessian, step, -float(slope), int(end.record.iteration[0]))
 
 
 def _runner(solver: Refining, objective: Objective, dim: int) -> Runner:

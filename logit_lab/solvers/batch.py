@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from logit_lab.arrays import Floats
+from logit_lab.arrays import Floats, Indices
 from logit_lab.likelihood.objective import Evaluation, Need, Objective, cast
 from logit_lab.solvers.compiling import call, on_device, program
 from logit_lab.solvers.engine import Lane, Log, Queue, Record, Rule, advance, busy, fresh_lane
@@ -44,8 +44,7 @@ class Runner:
         self, solver: Solver, objective: Objective, dim: int, lanes: int, dtype: str = "float64", most_ticks: int = 0
     ) -> None:
         self.solver, self.objective = cast(solver, dtype), cast(objective, dtype)
-        #: The lanes as the last batch left them.
-        self.lanes = self._idle = _idle_lanes(_outline(solver), lanes, dim, dtype)
+        self._idle = _idle_lanes(_outline(solver), lanes, dim, dtype)
         self._queue = Queue(np.zeros((QUEUE_DEPTH * lanes, dim), dtype), np.zeros(QUEUE_DEPTH * lanes), np.int64(0))
         ticks = most_ticks or max(1, CALL_WORK // (lanes * (objective.size() + dim**2 + 1000)))
         rows = min(max(1, LOG_ROOM // (lanes * (dim + 4))), ticks, 256)
@@ -60,32 +59,35 @@ class Runner:
         """Compile the loop, unless that is done."""
         self._loop.compile(*self._example)
 
-    def run(self, starts: Floats, rule: Rule, observer: Observer | None = None, order: Any = None) -> Batch:
+    def _launch(self, lanes: Lane, starts: Floats, waiting: Indices, rule: Rule) -> tuple[Lane, Log]:
+        """Start one call of the loop, with the first of the `waiting` starts in its queue."""
+        first = waiting[: len(self._queue.points)]
+        queue = Queue(np.zeros_like(self._queue.points), np.zeros_like(self._queue.numbers), np.int64(len(first)))
+        with np.errstate(over="ignore"):
+            queue.points[: len(first)], queue.numbers[: len(first)] = starts.take(first, axis=0), first
+        objective, rule = self._objective_for(lanes, queue), Rule(*np.array(rule, float))
+        launched: tuple[Lane, Log] = self._loop(lanes, self.solver, objective, queue, rule)
+        return launched
+
+    def run(self, starts: Floats, rule: Rule, observer: Observer | None = None, order: Indices | None = None) -> Batch:
         """Run every start to its end. The `order` in which they are taken changes nothing but the time."""
         observer, waiting = observer or Observer(), np.arange(len(starts)) if order is None else order
-        room, limits = len(self._queue.points), Rule(*np.array(rule, float))
-
-        def launch(lanes: Lane) -> tuple[Lane, Log]:
-            first = waiting[:room]
-            queue = Queue(np.zeros_like(self._queue.points), np.zeros(room), np.int64(len(first)))
-            with np.errstate(over="ignore"):
-                queue.points[: len(first)], queue.numbers[: len(first)] = starts.take(first, axis=0), first
-            launched: tuple[Lane, Log] = self._loop(
-                lanes, self.solver, self._objective_for(lanes, queue), queue, limits
-            )
-            return launched
-
-        ahead: tuple[Lane, Log] | None = launch(self._idle)
+        ahead: tuple[Lane, Log] | None = self._launch(self._idle, starts, waiting, rule)
         while ahead:
-            lanes, log = ahead
-            log = jax.tree.map(np.asarray, log)
+            lanes, log = ahead[0], jax.tree.map(np.asarray, ahead[1])
             waiting = waiting[log.taken :]
             # The next call runs while this one's log is read.
-            more = len(waiting) or busy(Record(*map(np.asarray, lanes.record))).any()
-            ahead = launch(lanes) if more else None
+            ahead = self._launch(lanes, starts, waiting, rule) if len(waiting) or _any_busy(lanes) else None
             observer.see(Record(*(column[: log.rows].ravel() for column in log.records)), log.points)
-        self.lanes, ends = lanes, observer.ends()
+        ends = observer.ends()
         return Batch(ends, self._used(ends.record))
+
+    def run_one(self, start: Floats, rule: Rule) -> Lane:
+        """Run one start to its end, and return the lanes, of which it had the first."""
+        lanes = self._launch(self._idle, start[None], np.arange(1), rule)[0]
+        while _any_busy(lanes):
+            lanes = self._launch(lanes, start[None], np.arange(0), rule)[0]
+        return lanes
 
     def _used(self, end: Record) -> dict[Need, Floats]:
         accepted = end.iteration + 1
@@ -95,6 +97,10 @@ class Runner:
             need: end.evaluations if need in self.solver.needs_to_reject else accepted - (idle & (need != "gradient"))
             for need in self.solver.needs
         }
+
+
+def _any_busy(lanes: Lane) -> bool:
+    return bool(busy(np.asarray(lanes.record.start), np.asarray(lanes.record.stop)).any())
 
 
 def _outline(solver: Solver) -> Outline:

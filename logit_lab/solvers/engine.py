@@ -109,7 +109,7 @@ def advance(
 
     def tick(carry: tuple[Lane, Log]) -> tuple[Lane, Log]:
         lanes, log = carry
-        free = ~busy(lanes.record)
+        free = ~busy(lanes.record.start, lanes.record.stop)
         place = log.taken + _count_before(free)
         starts, numbers = (jnp.take(part, place, axis=0, mode="clip") for part in (queue.points, queue.numbers))
         lanes = in_lanes(partial(_refill, solver), lanes, free, starts.T, jnp.where(place < queue.count, numbers, -1))
@@ -131,7 +131,7 @@ def advance(
         # A full queue may have a successor: come back for it before any lane has to idle.
         low = (queue.count == len(queue.points)) & (queue.count - log.taken < width)
         room = (log.rows < most_rows) & (log.ticks < most_ticks)
-        return jnp.asarray(room & (waiting | busy(lanes.record).any()) & ~low)
+        return jnp.asarray(room & (waiting | busy(lanes.record.start, lanes.record.stop).any()) & ~low)
 
     width, zero = len(lanes.anchored), jnp.zeros((), jnp.int64)
     records = Record(*(jnp.zeros((most_rows, width), dtype) for dtype in LOGGED))
@@ -139,9 +139,9 @@ def advance(
     return jax.lax.while_loop(more, tick, (lanes, Log(records, points, zero, zero, zero)))
 
 
-def busy(record: Record) -> Any:
-    """Return whether a lane holds a run that has not ended."""
-    return (record.start >= 0) & (record.stop == Stop.RUNNING)
+def busy(start: Any, stop: Any) -> Any:
+    """Return whether a lane, with this start and stop in its record, holds a run that has not ended."""
+    return (start >= 0) & (stop == Stop.RUNNING)
 
 
 def _refill(solver: Solver, lane: Lane, free: Array, start: Vector, index: Array) -> Lane:

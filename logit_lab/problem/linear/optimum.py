@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import jax
 import numpy as np
 from scipy.linalg import null_space
 
@@ -149,7 +150,8 @@ def _in_basis(spec: Specification, basis: Basis) -> Linear:
     T, data = basis.shifted_T, (spec.X, spec.coded.y, spec.offset, fit_shape(len(spec.X)))
     plain = spec.large and basis.is_mild
     rows = to_centred_rows(*data, basis.shift.centre) if plain else to_rows(*data, T, basis.shift)
-    rows = on_device(rows) if spec.large else rows
+    # A processor reads the rows where they are.
+    rows = rows if jax.default_backend() == "cpu" else on_device(rows)
     return Linear(rows, spec.penalty_in(basis.T), spec.coded.family, T if plain else None)
 
 
