@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.custom_batching import custom_vmap
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 from jaxtyping import Array
@@ -17,8 +18,11 @@ from jaxtyping import Array
 _ELEMENTWISE = {
     "add", "sub", "mul", "div", "max", "min", "pow", "and", "or", "xor", "eq", "ne", "lt", "le", "gt", "ge", "select_n",
 }  # fmt: skip
-#: Operations that number their axes from the front, and so pass over one more at the end.
-_FROM_THE_FRONT = {"concatenate", "stack"}
+#: Operations that number their axes, if any, from the front, and so pass over one more at the end.
+_FROM_THE_FRONT = {
+    "concatenate", "stack", "squeeze", "reduce_sum", "reduce_max", "reduce_or", "reduce_and", "convert_element_type",
+    "neg", "abs", "not", "is_finite",
+}  # fmt: skip
 
 
 def in_lanes(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -43,9 +47,11 @@ def broadcasting(function: Callable[..., Array]) -> Callable[..., Array]:
     return batchable
 
 
-def _spread(x: Any, rank: int, shape: tuple[int, ...], lanes: int) -> Array:
+def _spread(x: Any, rank: int, shape: tuple[int, ...], lanes: int) -> Any:
     """Return `x`, which has `rank` axes in one run, at that run's `shape` in every lane."""
-    return jax.lax.broadcast_in_dim(x, (*shape, lanes), [*range(rank), len(shape)][: jnp.ndim(x)])
+    if getattr(x, "shape", ()) == (*shape, lanes):
+        return x
+    return jax.lax.broadcast_in_dim(x, (*shape, lanes), [*range(rank), len(shape)][: np.ndim(x)])
 
 
 def _run(traced: ClosedJaxpr, arguments: Sequence[Any], lanes: int) -> list[Any]:
@@ -65,7 +71,7 @@ def _apply(equation: JaxprEqn, operands: list[Any], lanes: int) -> Sequence[Any]
     """Carry out one operation. Those that `vmap` would turn round have rules of their own; it does all others."""
     primitive, options = equation.primitive, equation.params
     shapes: list[Any] = [variable.aval.shape for variable in equation.invars]  # type: ignore[attr-defined]
-    axes = [-1 if jnp.ndim(x) > len(shape) else None for x, shape in zip(operands, shapes, strict=True)]
+    axes = [-1 if np.ndim(x) > len(shape) else None for x, shape in zip(operands, shapes, strict=True)]
 
     def bind(*values: Any) -> list[Any]:
         results = primitive.bind(*values, **primitive.get_bind_params(options))
@@ -79,7 +85,7 @@ def _apply(equation: JaxprEqn, operands: list[Any], lanes: int) -> Sequence[Any]
         shape, kept = options["shape"], options["broadcast_dimensions"]
         return [jax.lax.broadcast_in_dim(operands[0], (*shape, lanes), (*kept, len(shape)))]
     if primitive.name in _ELEMENTWISE:
-        shape = jnp.broadcast_shapes(*shapes)
+        shape = np.broadcast_shapes(*shapes)
         return bind(*(_spread(x, len(own), shape, lanes) for x, own in zip(operands, shapes, strict=True)))
     if primitive.name in _FROM_THE_FRONT:
         return bind(*(_spread(x, len(own), own, lanes) for x, own in zip(operands, shapes, strict=True)))
