@@ -30,7 +30,8 @@ def lane_count(solver: Solver, objective: Objective, dim: int) -> int:
     if jax.default_backend() == "cpu":
         # More lanes share a tick's fixed cost and its reading of the rows, but their states should fit the cache.
         widest = 256 if 0 < size <= 2**11 - state else 64 if size <= 2**22 else 16
-        widest, room = min(widest, max(8, CACHE // state)), MATRIX_ROOM
+        # Lanes that cannot fill a vector are no faster than one, and may idle.
+        widest, room = min(widest, CACHE // state) if 8 * state <= CACHE else 1, MATRIX_ROOM
     else:
         widest, room = (4096 if size <= 2**18 else 256), 64 * MATRIX_ROOM
     most = min(widest, room // (state + dim**2 * solver.reads_curvature))

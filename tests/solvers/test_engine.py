@@ -138,7 +138,7 @@ def test_newton_runs_on_many_columns_without_deadlock():
 
 @pytest.mark.parametrize("solver", [BFGS(), DampedNewton()])
 def test_many_columns_get_fewer_lanes(solver):
-    widths = [lane_count(solver, Function(jnp.sum), dim) for dim in (10, 1000, 10_000)]
+    widths = [lane_count(solver, Function(jnp.sum), dim) for dim in (10, 300, 10_000)]
     assert widths[0] > widths[1] > widths[2] == 1
     assert all(width.bit_count() == 1 for width in widths)
 
