@@ -11,8 +11,8 @@ import logit_lab as ll
 from logit_lab.problem.simulate import Simulation
 from logit_lab.problem.threads import one_blas_thread
 
-#: Rows and columns, with the intercept. The engine was tuned on the first three alone.
-SHAPES = ["70x8", "600x12", "2000x20", "wdbc", "300x30", "5000x6", "20000x50"]
+#: Rows and columns, with the intercept. The engine was not tuned on the last two.
+SHAPES = ["70x8", "600x12", "2000x20", "wdbc", "300x30", "5000x6", "20000x50", "180x5", "8000x24"]
 METHODS = ["bfgs", "lbfgs", "newton-damped"]
 FIXED_BUDGET = ["gd", "optax:adam"]
 TOLERANCES = [10.0**-k for k in range(1, 10)]
