@@ -18,7 +18,7 @@ from logit_lab.inference.statistics import deviances, log_likelihood
 from logit_lab.likelihood.objective import Objective
 from logit_lab.problem.response import Coded
 from logit_lab.problem.threads import one_blas_thread
-from logit_lab.solvers.batch import evaluate
+from logit_lab.solvers.evaluating import evaluate
 
 
 class Minimum(Protocol):

@@ -13,7 +13,7 @@ from logit_lab.likelihood.altered import Affine
 from logit_lab.likelihood.objective import Objective
 from logit_lab.problem.refine import LARGE, Refining, Whitened, has_dear_hessian, refine
 from logit_lab.problem.threads import one_blas_thread
-from logit_lab.solvers.batch import evaluate
+from logit_lab.solvers.evaluating import evaluate
 
 #: The squared Newton decrement, as a share of the critical rise, at which a constrained fit is finished.
 SETTLED = 1e-8

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from logit_lab.arrays import Floats, Indices
-from logit_lab.likelihood.objective import Evaluation, Need, Objective, cast
-from logit_lab.solvers.compiling import call, on_device, program
+from logit_lab.likelihood.objective import Need, Objective, cast
+from logit_lab.solvers.compiling import on_device, program
 from logit_lab.solvers.engine import Lane, Log, Queue, Record, Rule, advance, busy, fresh_lane
 from logit_lab.solvers.protocol import Solver, Stop
 from logit_lab.solvers.visits import Batch, Observer
@@ -124,38 +124,3 @@ def _idle_lanes(outline: Outline, lanes: int, dim: int, dtype: str) -> Lane:
         return np.full((*leaf.shape, lanes), -1).astype(leaf.dtype)
 
     return Lane(*on_device(jax.tree.map(idle, _lane_shapes(outline, dim, dtype))))
-
-
-def evaluate(objective: Objective, points: Floats, needs: tuple[Need, ...], lanes: int = 1) -> Evaluation:
-    """Return the objective at any number of points, `lanes` at a time, so that one program serves."""
-    groups = 1 if lanes == 1 else 8 if "hessian" in needs else 64
-    n, size = len(points), groups * lanes
-    padded = np.zeros((max(1, -(-n // size)) * size, points.shape[1]), points.dtype)
-    padded[:n] = points
-    parts = [
-        call(
-            _evaluate_groups,
-            objective,
-            padded[at : at + size].reshape(groups, lanes, -1),
-            np.int64(-(-min(size, n - at) // lanes)),
-            needs=needs,
-        )
-        for at in range(0, len(padded), size)
-    ]
-    joined = jax.tree.map(
-        lambda *each: np.concatenate([part.reshape(size, *part.shape[2:]) for part in each])[:n], *parts
-    )
-    return Evaluation(points, *joined)
-
-
-def _evaluate_groups(objective: Objective, groups: Any, count: Any, *, needs: tuple[Need, ...]) -> Any:
-    def one(points: Any) -> Any:
-        return tuple(objective.evaluate(points, needs)[1:])
-
-    def fill(k: Any, results: Any) -> Any:
-        return jax.tree.map(lambda whole, part: whole.at[k].set(part), results, one(groups[k]))
-
-    empty = jax.tree.map(
-        lambda part: jax.numpy.zeros((len(groups), *part.shape), part.dtype), jax.eval_shape(one, groups[0])
-    )
-    return jax.lax.fori_loop(0, count, fill, empty)

@@ -12,6 +12,7 @@ from logit_lab.likelihood.objective import Evaluation, Needs, Objective, Points
 from logit_lab.solvers.batch import Runner
 from logit_lab.solvers.compiling import call
 from logit_lab.solvers.engine import Lane, Queue
+from logit_lab.solvers.evaluating import parts_at
 from logit_lab.solvers.protocol import Solver
 
 
@@ -26,10 +27,6 @@ class _Supplied(Objective):
         return Evaluation(points, *self.parts)
 
 
-def _evaluate(objective: Objective, points: Points, *, needs: Needs) -> Any:
-    return objective.evaluate(points, needs)[1:]
-
-
 class SharingRunner(Runner):
     """Runs one start, of a solver that reads the value and the gradient, on the sum of `shares`."""
 
@@ -40,5 +37,5 @@ class SharingRunner(Runner):
 
     def _objective_for(self, lanes: Lane, queue: Queue) -> Objective:
         point: Floats = queue.points[:1] if queue.count else np.asarray(lanes.proposal).T
-        parts = on_all_cores(lambda share: call(_evaluate, share, point, needs=self.solver.needs), self._shares)
+        parts = on_all_cores(lambda share: call(parts_at, share, point, needs=self.solver.needs), self._shares)
         return _Supplied(jax.tree.map(lambda *each: sum(each), *parts))

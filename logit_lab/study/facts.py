@@ -9,7 +9,7 @@ import polars as pl
 from logit_lab.arrays import Floats, Mask
 from logit_lab.likelihood.objective import Need, Objective
 from logit_lab.problem.referee import NOISE
-from logit_lab.solvers.batch import evaluate
+from logit_lab.solvers.evaluating import evaluate
 from logit_lab.solvers.protocol import Stop
 from logit_lab.solvers.visits import Batch, Progress, Visits
 from logit_lab.study.jobs import Job, Task

@@ -8,9 +8,10 @@ import numpy as np
 
 from logit_lab.arrays import Floats, Mask
 from logit_lab.likelihood.objective import Objective, cast
-from logit_lab.solvers.batch import Runner, evaluate
+from logit_lab.solvers.batch import Runner
 from logit_lab.solvers.compiling import on_device
 from logit_lab.solvers.engine import TAIL, Record, Rule
+from logit_lab.solvers.evaluating import evaluate
 from logit_lab.solvers.protocol import Solver
 from logit_lab.solvers.scipy_bridge import ScipyRunner, ScipySolver
 from logit_lab.solvers.visits import Batch, Observer, Progress, Visits

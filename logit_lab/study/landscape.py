@@ -5,7 +5,7 @@ import polars as pl
 
 from logit_lab.errors import InputError
 from logit_lab.problem import referee
-from logit_lab.solvers.batch import evaluate
+from logit_lab.solvers.evaluating import evaluate
 from logit_lab.study.manifest import ArmEntry, ProblemEntry
 from logit_lab.study.replay import rerun
 from logit_lab.study.results import Results

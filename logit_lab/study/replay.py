@@ -11,7 +11,7 @@ from logit_lab.errors import InputError
 from logit_lab.problem import referee
 from logit_lab.problem.linear.regression import Regression
 from logit_lab.problem.model import Model
-from logit_lab.solvers.batch import evaluate
+from logit_lab.solvers.evaluating import evaluate
 from logit_lab.study.assembly import judge
 from logit_lab.study.config import Causes, Vary
 from logit_lab.study.facts import compute

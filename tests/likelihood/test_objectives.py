@@ -8,7 +8,7 @@ from logit_lab.likelihood.families import LINKS, MULTINOMIAL
 from logit_lab.likelihood.linear import Linear
 from logit_lab.likelihood.objective import Function
 from logit_lab.likelihood.rows import to_centred_rows, to_rows
-from logit_lab.solvers.batch import evaluate
+from logit_lab.solvers.evaluating import evaluate
 
 ALL = ("value", "gradient", "hessian")
 

@@ -30,8 +30,8 @@ from logit_lab.problem.refine import (
 )
 from logit_lab.problem.response import Coded
 from logit_lab.problem.threads import one_blas_thread
-from logit_lab.solvers.batch import evaluate
 from logit_lab.solvers.compiling import on_device
+from logit_lab.solvers.evaluating import evaluate
 
 #: Evaluations after which a run that has not proved existence is checked for separation.
 FIRST_TRY = 20
