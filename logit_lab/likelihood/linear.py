@@ -12,10 +12,8 @@ from jaxtyping import Array, Float
 from logit_lab.likelihood.families import Family
 from logit_lab.likelihood.lanes import in_lanes
 from logit_lab.likelihood.objective import Evaluation, Matrix, Needs, Objective, Points, Vector, static
+from logit_lab.likelihood.products import along_columns, along_rows, cross_products, product, unpack
 from logit_lab.likelihood.rows import Rows
-
-#: Beyond this many columns, the products of their pairs take too much memory.
-MOST_PAIRED = 128
 
 
 @jax.tree_util.register_dataclass
@@ -55,12 +53,12 @@ class Linear(Objective):
         lanes, p = len(points), self.rows.Xt.shape[1]
         # Lanes go last, so that the row-wise work runs along contiguous memory.
         beta = points.reshape(lanes, -1, p).transpose(2, 1, 0)
-        beta = beta if self.turn is None else _product(self.turn, beta)
+        beta = beta if self.turn is None else product(self.turn, beta)
         value, gradient, hessian = self.rows.total(lambda block: self._sum_block(block, beta, needs))
         if gradient is not None:
-            gradient = self._back(gradient).transpose(2, 1, 0).reshape(points.shape)
+            gradient = self._back(gradient.sum(axis=1)).transpose(2, 1, 0).reshape(points.shape)
         if hessian is not None:
-            hessian = self._back(self._back(_unpack(hessian, p)).swapaxes(0, 1))
+            hessian = self._back(self._back(unpack(hessian, p)).swapaxes(0, 1))
             hessian = hessian.transpose(4, 2, 1, 3, 0).reshape(lanes, points.shape[1], -1)
         if self.penalty is None:
             return Evaluation(points, value, gradient, hessian)
@@ -73,12 +71,10 @@ class Linear(Objective):
         )
 
     def _back(self, derivative: Float[Array, "p ..."]) -> Float[Array, "p ..."]:
-        return derivative if self.turn is None else _product(self.turn.T, derivative)
+        return derivative if self.turn is None else product(self.turn.T, derivative)
 
     def _sum_block(self, block: Rows, beta: Float[Array, "p k lanes"], needs: Needs) -> Any:
-        X = block.Xt.T if block.X is None else block.X
-        # XLA would transpose the whole block to multiply it by a single vector.
-        eta = (beta.ravel() @ block.Xt)[:, None, None] if beta[0].size == 1 else _product(X, beta)
+        eta = along_rows(block, beta)
         if block.offset is not None:
             eta += block.offset[:, None, None]
 
@@ -94,30 +90,6 @@ class Linear(Objective):
         return (
             # As a product: XLA's own reduction would stop the row loss from being fused.
             block.present @ loss if "value" in needs else None,
-            _product(block.Xt, slope) if "gradient" in needs else None,
-            None if curvature is None else _cross_products(X, block.Xt, curvature),
+            along_columns(block, slope) if "gradient" in needs else None,
+            None if curvature is None else cross_products(block, curvature),
         )
-
-
-def _product(A: Float[Array, "a b"], B: Float[Array, "b ..."]) -> Float[Array, "a ..."]:
-    """Return `A B` as one two-dimensional product, for which XLA has its fastest kernels."""
-    return (A @ B.reshape(len(B), -1)).reshape(len(A), *B.shape[1:])
-
-
-def _cross_products(X: Float[Array, "m p"], Xt: Float[Array, "p m"], W: Float[Array, "m k k lanes"]) -> Array:
-    """Return `X' diag(w) X` for every column `w` of `W`: whole, or as a list of its upper triangle."""
-    p = len(Xt)
-    if p > min(8 * W[0].size, MOST_PAIRED):
-        return _product(Xt, X[:, :, None, None, None] * W[:, None])
-    # With many lanes, the products of column pairs are shared by all, and symmetry halves the work.
-    i, j = np.triu_indices(p)
-    return _product(Xt[i] * Xt[j], W)
-
-
-def _unpack(products: Array, p: int) -> Float[Array, "p p k k lanes"]:
-    if products.ndim == 5:
-        return products
-    i, j = np.triu_indices(p)
-    place = np.zeros((p, p), int)
-    place[i, j] = place[j, i] = np.arange(len(i))
-    return products[place]

@@ -7,7 +7,7 @@ from logit_lab.likelihood.altered import Affine, FiniteDifferences
 from logit_lab.likelihood.families import LINKS, MULTINOMIAL
 from logit_lab.likelihood.linear import Linear
 from logit_lab.likelihood.objective import Function
-from logit_lab.likelihood.rows import to_centred_rows, to_rows
+from logit_lab.likelihood.rows import fit_shape, to_centred_rows, to_rows
 from logit_lab.solvers.evaluating import evaluate
 
 ALL = ("value", "gradient", "hessian")
@@ -34,6 +34,20 @@ def test_the_chain_rule_equals_autodiff_of_the_whole_sum(family, k, p, shape, la
         want = jax.jit(jax.vmap(lambda b: (whole(b), jax.grad(whole)(b), jax.hessian(whole)(b))))(points)
     for mine, theirs in zip(got[1:], want, strict=True):
         np.testing.assert_allclose(mine, theirs, rtol=1e-11, atol=1e-11)
+
+
+@pytest.mark.parametrize(("n", "p"), [(300, 1), (1100, 26), (1100, 33), (600, 81)])
+def test_one_point_on_a_fits_blocks_has_the_textbook_derivatives(n, p):
+    random = np.random.default_rng(3)
+    X, y, beta = random.normal(size=(n, p)), random.integers(0, 3, (n, 2)) * 1.0, random.normal(size=p) / p
+    model = Linear(to_rows(X, y, None, fit_shape(n), np.eye(p)), None, LINKS["logit"])
+    chance, trials = 1 / (1 + np.exp(-X @ beta)), y.sum(axis=1)
+    value = -(y * np.log([chance, 1 - chance]).T).sum()
+    want = value, X.T @ (trials * chance - y[:, 0]), X.T * (trials * chance * (1 - chance)) @ X
+    for count in (2, 3):
+        got = evaluate(model, beta[None], ALL[:count])
+        for mine, theirs in zip(got[1 : 1 + count], want[:count], strict=True):
+            np.testing.assert_allclose(mine[0], theirs, rtol=1e-11, atol=1e-11)
 
 
 def test_turning_the_coefficients_equals_turning_the_design():
