@@ -121,6 +121,8 @@ def test_another_code_page_must_be_named(read):
         ("1970-01-02 1970-01-03 NA 1970-01-02", "line 2: .* a date", {"days(v)": [1, 2, 1], "factor(v)": [0, 1, 0]}),
         ("01/02/1970 " * 4, "a date", {'days(v, format = "%d/%m/%Y")': [31] * 4}),
         ("m M f m", 'line 3: column "v" holds "M"', {"tolower(v)": [1, 1, 0, 1], "factor(v)": [0, 0, 1, 0]}),
+        ("m m. f m", r'line 3: column "v" holds "m\.".* full stop', {"factor(v)": [1, 0, 0, 1]}),
+        ("\u00e9 e\u0301 a \u00e9", "line 3: .* accents are stored differently", {"tolower(v)": [1, 1, 0, 1]}),
         ("a b c d e f g h i j k", "line 2: .* identifier", {"factor(v)": [0, 1] + [0] * 9}),
     ],
 )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -93,19 +94,19 @@ def check_labels(table: Table, text: Factor) -> None:
         )
 
 
-def check_case(table: Table, text: Factor, compared: Sequence[str] = ()) -> None:
-    """Refuse bare text with a label that differs only in letter case from another, or from one it is `compared` to."""
+def check_spelling(table: Table, text: Factor, compared: Sequence[str] = ()) -> None:
+    """Refuse bare text with a label that is nearly another, or nearly one that it is `compared` to."""
     if text.column is None:
         return
     name = quote(text.column)
     seen: dict[str, str] = {}
     for level in text.levels:
         if (other := seen.setdefault(fold(level), level)) != level:
-            common, rare = sorted((other, level), key=lambda label: -text.counts()[text.levels.index(label)])
-            raise InputError(
-                f'{cell(table, text, rare)}, and other rows hold "{common}". '
-                f"Write tolower({name}) to make them one level, or factor({name}) to keep them apart."
-            )
+            hidden = "Their accents are stored differently. " * (normalize("NFC", other) == normalize("NFC", level))
+            raise _twins(table, text, (other, level), f"{hidden}Write tolower({name})")
+    for folded, level in seen.items():
+        if folded + "." in seen:
+            raise _twins(table, text, (level, seen[folded + "."]), "Correct the full stop in the table")
     exact = set(compared)
     for other in compared:
         if (level := seen.get(fold(other), other)) not in exact:
@@ -113,6 +114,14 @@ def check_case(table: Table, text: Factor, compared: Sequence[str] = ()) -> None
                 f'{cell(table, text, level)}, but is compared with "{other}". '
                 f"Write tolower({name}) to compare in lower case, or factor({name}) to keep them apart."
             )
+
+
+def _twins(table: Table, text: Factor, pair: tuple[str, str], remedy: str) -> InputError:
+    common, rare = sorted(pair, key=lambda label: -text.counts()[text.levels.index(label)])
+    return InputError(
+        f'{cell(table, text, rare)}, and other rows hold "{common}". '
+        f"{remedy} to make them one level, or write factor({quote(text.column or 'x')}) to keep them apart."
+    )
 
 
 def _date(table: Table, text: Factor, level: str) -> InputError:

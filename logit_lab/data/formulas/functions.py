@@ -115,7 +115,7 @@ def _ifelse(scope: Scope, call: Call) -> Value:
     for factor in factors:
         if factor.column is not None and scope.fitting:
             doubts.check_labels(scope.table, factor)
-            doubts.check_case(scope.table, factor)
+            doubts.check_spelling(scope.table, factor)
     levels = sorted({*factors[0].levels, *factors[1].levels})
     yes, no = (factor.relabel(list(factor.levels), levels).codes for factor in factors)
     return Factor(np.where(np.isnan(test), -1, np.where(test != 0, yes, no)), tuple(levels))

@@ -211,13 +211,13 @@ class Scope:
             if not any(isinstance(item, str) for item in items) and isinstance(left, Factor) and left.column:
                 left = self.numbers(first, left)
             a, members = self.factor(first, left), list(dict.fromkeys(map(label, items)))
-            doubts.check_case(self.table, a, members)
+            doubts.check_spelling(self.table, a, members)
             return logical(a.relabel(list(a.levels), members).codes >= 0)
         right = self.value(second)
         if operator in ("==", "!=") and (_is_text(left, right) or _is_text(right, left)):
             a, b = self.factor(first, left), self.factor(second, right)
-            doubts.check_case(self.table, a, b.levels)
-            doubts.check_case(self.table, b, a.levels)
+            doubts.check_spelling(self.table, a, b.levels)
+            doubts.check_spelling(self.table, b, a.levels)
             same = a.codes == b.relabel(list(b.levels), list(a.levels)).codes
             return logical(same == (operator == "=="), (a.codes < 0) | (b.codes < 0))
         x, y = self.numbers(first, left), self.numbers(second, right)

@@ -102,7 +102,7 @@ class Variables:
             return value if isinstance(value, Basis) else scope.numbers(node, value)
         if isinstance(value, Factor) and value.column is not None:
             doubts.check_labels(scope.table, value)
-            doubts.check_case(scope.table, value)
+            doubts.check_spelling(scope.table, value)
         return value
 
     def _raise_faults(self) -> None:
