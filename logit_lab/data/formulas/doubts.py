@@ -28,7 +28,7 @@ def cell(table: Table, text: Factor, level: str) -> str:
 
 def to_numbers(table: Table, text: Factor, decimal: str | None = None, missing: Sequence[str] = ()) -> Floats:
     """Return text as numbers, if every cell is one and the decimal mark is stated or makes no difference."""
-    name = quote(text.column or "x")
+    name = _name(text)
     tidy = cells.tidy(pl.Series([None if level in missing else level for level in text.levels], dtype=pl.String))
     found = {mark: numbers for mark, numbers in cells.readings(tidy).items() if decimal in (None, mark)}
     if cells.is_two_way(found):
@@ -71,7 +71,7 @@ def is_mostly_numbers(text: Factor) -> bool:
 
 def check_labels(table: Table, text: Factor) -> None:
     """Refuse bare text that is more likely numbers, dates or identifiers than the levels of a factor."""
-    name = quote(text.column or "x")
+    name = _name(text)
     if is_mostly_numbers(text):
         to_numbers(table, text)
         raise InputError(
@@ -98,7 +98,7 @@ def check_spelling(table: Table, text: Factor, compared: Sequence[str] = ()) -> 
     """Refuse bare text with a label that is nearly another, or nearly one that it is `compared` to."""
     if text.column is None:
         return
-    name = quote(text.column)
+    name = _name(text)
     seen: dict[str, str] = {}
     for level in text.levels:
         if (other := seen.setdefault(fold(level), level)) != level:
@@ -116,16 +116,21 @@ def check_spelling(table: Table, text: Factor, compared: Sequence[str] = ()) -> 
             )
 
 
+def _name(text: Factor) -> str:
+    """Return the column's name as a formula would spell it."""
+    return quote(text.column or "x")
+
+
 def _twins(table: Table, text: Factor, pair: tuple[str, str], remedy: str) -> InputError:
     common, rare = sorted(pair, key=lambda label: -text.counts()[text.levels.index(label)])
     return InputError(
         f'{cell(table, text, rare)}, and other rows hold "{common}". '
-        f"{remedy} to make them one level, or write factor({quote(text.column or 'x')}) to keep them apart."
+        f"{remedy} to make them one level, or write factor({_name(text)}) to keep them apart."
     )
 
 
 def _date(table: Table, text: Factor, level: str) -> InputError:
-    name = quote(text.column or "x")
+    name = _name(text)
     order = "" if re.match(r"\d{4}-", level) else ', format = "%d/%m/%Y"'
     return InputError(
         f"{cell(table, text, level)}, a date. Write days({name}{order}) for the days since 1970"
